@@ -1,0 +1,35 @@
+# An option reaches only the methods that have it. A special case applies where all of `when` holds.
+
+demo:
+  seeds: 1
+  dataset: synthetic
+  options:
+    image_size: 48
+    width: 16
+    queries: 5
+    train_episodes: 250
+    val_every: 125
+    val_episodes: 100
+    lr: 3e-3
+    min_crop: 0.7
+    retrain_ratio: 0.6
+    detector_ratio: 1
+
+quick:
+  seeds: 1
+  options:
+    queries: 5
+    train_episodes: 1200
+    val_every: 200
+    val_episodes: 300
+
+paper:
+  seeds: 3
+  options:
+    queries: 16
+    train_episodes: 40000
+    val_every: 400
+    val_episodes: 600
+  special_cases:
+    - when: {shots: [1]}
+      options: {train_episodes: 60000}

@@ -1,0 +1,12 @@
+"""Encoders, each as a trunk and a last block, so that concept methods can repeat the last."""
+
+from trainers.backbones.base import Backbone
+from trainers.backbones.conv4 import Conv4
+from trainers.backbones.resnet10 import ResNet10
+from trainers.config import Config
+
+BACKBONES: dict[str, type[Backbone]] = {"conv4": Conv4, "resnet10": ResNet10}
+
+
+def backbone(config: Config, strips: bool = False) -> Backbone:
+    return BACKBONES[config.backbone](config.width, config.image_size, strips)

@@ -1,0 +1,26 @@
+"""Conv-4 (Vinyals et al., 2016)."""
+
+from torch import nn
+
+from trainers.backbones.base import Backbone, conv_norm
+
+
+class Conv4(Backbone):
+    @property
+    def channels(self) -> int:
+        return self.width
+
+    def _block(self, inputs: int) -> nn.Module:
+        # Rounding up keeps a 10 px strip from shrinking to nothing.
+        pool = nn.MaxPool2d(2, ceil_mode=self.strips)
+        # ReLU commutes with max-pooling, and after it has a quarter of the work.
+        return nn.Sequential(conv_norm(inputs, self.width), pool, nn.ReLU())
+
+    def trunk(self) -> nn.Module:
+        return nn.Sequential(self._block(3), self._block(self.width), self._block(self.width))
+
+    def map_head(self) -> nn.Module:
+        return nn.Sequential(conv_norm(self.width, self.width), nn.ReLU(inplace=True))
+
+    def vector_head(self) -> nn.Module:
+        return nn.Sequential(self._block(self.width), nn.Flatten())

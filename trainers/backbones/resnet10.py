@@ -1,0 +1,53 @@
+"""ResNet-10 (Chen et al., 2019): one basic block in each of four stages."""
+
+from torch import Tensor, nn
+
+from trainers.backbones.base import Backbone, conv_norm
+
+# The image sizes from which the stem halves, and quarters, the resolution.
+HALVING_STEM_FROM = 48
+IMAGENET_STEM_FROM = 160
+
+
+class BasicBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.residual = nn.Sequential(
+            conv_norm(inputs, outputs, stride=stride),
+            nn.ReLU(inplace=True),
+            conv_norm(outputs, outputs),
+        )
+        same_shape = inputs == outputs and stride == 1
+        self.shortcut = nn.Identity() if same_shape else conv_norm(inputs, outputs, 1, stride)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        summed: Tensor = self.residual(maps) + self.shortcut(maps)
+        return summed.relu_()
+
+
+class ResNet10(Backbone):
+    @property
+    def channels(self) -> int:
+        return 8 * self.width
+
+    def _stem(self) -> nn.Module:
+        if self.image_size >= IMAGENET_STEM_FROM:
+            return nn.Sequential(conv_norm(3, self.width, 7, 2), nn.MaxPool2d(3, 2, 1), nn.ReLU())
+        stride = 2 if self.image_size >= HALVING_STEM_FROM else 1
+        return nn.Sequential(conv_norm(3, self.width, stride=stride), nn.ReLU(inplace=True))
+
+    def trunk(self) -> nn.Module:
+        width = self.width
+        return nn.Sequential(
+            self._stem(),
+            BasicBlock(width, width, 1),
+            BasicBlock(width, 2 * width, 2),
+            BasicBlock(2 * width, 4 * width, 2),
+        )
+
+    def map_head(self) -> nn.Module:
+        return BasicBlock(4 * self.width, self.channels, 1)
+
+    def vector_head(self) -> nn.Module:
+        block = BasicBlock(4 * self.width, self.channels, 2)
+        return nn.Sequential(block, nn.AdaptiveAvgPool2d(1), nn.Flatten())

@@ -1,0 +1,91 @@
+"""The options that every method has. A method's own options live beside the method."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+from trainers.options import UNSET, Role, Value, option, options_of, show
+
+Stage = TypeVar("Stage", bound="Config")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """Everything that decides one evaluation. Values are typed and checked when it is made."""
+
+    method: ClassVar[str]
+    # Raised when a change to the method alters its results, so that its trials train again.
+    revision: ClassVar[int]
+    needs_parts: ClassVar[bool] = False
+
+    dataset: str = option("cub", "data set")
+    backbone: Literal["conv4", "resnet10"] = option("conv4", "the encoder")
+    width: int = option(64, "channels in the encoder's first block", least=4, most=1024, paper=64)
+    image_size: int = option(84, "side of a view in pixels", least=24, most=512)
+    ways: int = option(5, "classes in an episode", least=2)
+    shots: int = option(5, "support images a class", least=1)
+    queries: int = option(16, "queries a class, in training and validation", least=1)
+    seed: int = option(0, "seed of the weights and training episodes", least=0, most=2**32 - 1)
+    train_episodes: int = option(40_000, "training episodes", least=1, most=10_000_000)
+    val_every: int = option(400, "training episodes between validations", least=1)
+    val_episodes: int = option(600, "episodes in a validation", least=1, most=100_000)
+    lr: float = option(1e-3, "Adam's learning rate", above=0)
+    logit_scale: float | None = option(
+        None, "multiplies squared distances; auto is 1/sqrt(embedding size)", above=0, paper=1.0
+    )
+    min_crop: float = option(0.3, "least share of the area in a training crop", above=0, most=1)
+    jitter: float = option(0.4, "brightness, contrast and saturation jitter", least=0, most=1)
+    rotation: float = option(0.0, "largest training rotation in degrees", least=0, most=180)
+    precision: Literal["float32"] = option("float32", "number format")
+    test_episodes: int = option(600, "test episodes", role=Role.SCORING, least=2, most=100_000)
+    test_queries: int = option(16, "queries a class at test", role=Role.SCORING, least=1)
+    device: Literal["auto", "cpu", "cuda", "mps"] = option(
+        "auto", "auto takes CUDA, then MPS, then the CPU", role=Role.RESOURCE
+    )
+
+    def __post_init__(self) -> None:
+        for name, declared in options_of(type(self)).items():
+            object.__setattr__(self, name, declared.read(getattr(self, name)))
+
+    @property
+    def steps(self) -> int:
+        """How many episodes this stage trains for."""
+        return self.train_episodes
+
+    def first_stage(self) -> "Config | None":
+        """The training whose frozen weights this one builds on."""
+        return None
+
+    def unread(self) -> set[str]:
+        """Options that the others make irrelevant. They stay out of the id."""
+        return set()
+
+    def as_stage(self, stage: type[Stage], **fixed: Value) -> Stage:
+        """The options of this config that `stage` also has."""
+        shared = options_of(stage).keys() & options_of(type(self)).keys()
+        values: dict[str, Any] = {name: getattr(self, name) for name in shared} | fixed
+        return stage(**values)
+
+    def for_training(self) -> Self:
+        """Without the scoring options, so that they cannot sway which checkpoint is kept."""
+        defaults: dict[str, Any] = {
+            name: declared.default
+            for name, declared in options_of(type(self)).items()
+            if declared.spec.role is Role.SCORING
+        }
+        return replace(self, **defaults)
+
+    def values(self, *roles: Role) -> dict[str, Value]:
+        """The method and its options: those with the given roles, or all."""
+        return {"method": self.method} | {
+            name: getattr(self, name)
+            for name, declared in options_of(type(self)).items()
+            if not roles or declared.spec.role in roles
+        }
+
+    def departures(self) -> list[str]:
+        """`key=value` for each option that is not at the paper's setting."""
+        return [
+            f"{name}={show(getattr(self, name))}"
+            for name, declared in options_of(type(self)).items()
+            if declared.spec.paper not in (UNSET, getattr(self, name)) and name not in self.unread()
+        ]

@@ -1,0 +1,56 @@
+"""What a data set holds, known without decoding an image."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+Split = Literal["base", "validation", "novel"]
+SPLITS: tuple[Split, ...] = ("base", "validation", "novel")
+
+
+@dataclass(frozen=True)
+class ImageClass:
+    name: str
+    split: Split
+    images: range
+
+
+class Catalog(ABC):
+    """Images are numbered class by class."""
+
+    def __init__(
+        self, name: str, sizes: list[tuple[str, Split, int]], part_names: tuple[str, ...] = ()
+    ) -> None:
+        self.name = name
+        self.part_names = part_names
+        self.classes: list[ImageClass] = []
+        self.size = 0
+        for class_name, split, count in sizes:
+            self.classes.append(ImageClass(class_name, split, range(self.size, self.size + count)))
+            self.size += count
+
+    def split(self, split: Split) -> list[ImageClass]:
+        return [each for each in self.classes if each.split == split]
+
+    @property
+    def mirrored_parts(self) -> list[int]:
+        """For each part, the part that it becomes in a mirror image."""
+        other = {"left": "right", "right": "left"}
+        twins = [" ".join(other.get(w, w) for w in name.split()) for name in self.part_names]
+        return [
+            self.part_names.index(twin) if twin in self.part_names else index
+            for index, twin in enumerate(twins)
+        ]
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Changes with the images, classes, splits or parts, and not with their location."""
+
+    @abstractmethod
+    def read(self, index: int) -> tuple[Image.Image, NDArray[np.float32]]:
+        """An RGB image, and [parts, 2] x and y in its pixels, NaN where a part is hidden."""

@@ -1,0 +1,25 @@
+"""Which images make up an episode."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trainers.data.catalog import Catalog, ImageClass, Split
+
+# Every method and every training seed meets the same episodes, so differences are paired.
+FIXED_SEEDS: dict[Split, int] = {"validation": 7001, "novel": 7002}
+
+
+def sample_episode(
+    classes: list[ImageClass], ways: int, images: int, rng: np.random.Generator
+) -> NDArray[np.int64]:
+    """Image numbers as [ways, images]. The first `shots` of each row are its support."""
+    chosen = [classes[index].images for index in rng.choice(len(classes), ways, replace=False)]
+    return np.stack([row.start + rng.choice(len(row), images, replace=False) for row in chosen])
+
+
+def fixed_episodes(
+    catalog: Catalog, split: Split, count: int, ways: int, images: int
+) -> NDArray[np.int64]:
+    """[count, ways, images], the same on every call."""
+    classes, rng = catalog.split(split), np.random.default_rng(FIXED_SEEDS[split])
+    return np.stack([sample_episode(classes, ways, images, rng) for _ in range(count)])

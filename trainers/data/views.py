@@ -1,0 +1,87 @@
+"""Training and test views of a batch, made on its device, with the parts carried along."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from trainers.config import Config
+
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+LUMA = (0.299, 0.587, 0.114)
+MAX_ASPECT = 4 / 3
+
+
+@dataclass(frozen=True)
+class Views:
+    images: Tensor  # [n, 3, side, side], normalised
+    parts: Tensor  # [n, parts, 2] x and y from 0 to 1, zero where not visible
+    visible: Tensor  # [n, parts]
+
+
+def _channels(values: tuple[float, ...], like: Tensor) -> Tensor:
+    return like.new_tensor(values).view(1, 3, 1, 1)
+
+
+def _finish(images: Tensor, parts: Tensor) -> Views:
+    images = (images - _channels(MEAN, images)) / _channels(STD, images)
+    # NaN compares false, so hidden parts and parts outside the view end up alike.
+    visible = ((parts >= 0) & (parts <= 1)).all(dim=-1)
+    parts = torch.where(visible[..., None], parts, 0)
+    return Views(images.contiguous(memory_format=torch.channels_last), parts, visible)
+
+
+def _uniform(low: float, high: float, *shape: int, device: torch.device) -> Tensor:
+    return torch.empty(shape, device=device).uniform_(low, high)
+
+
+def rotations(angles: Tensor) -> Tensor:
+    """[n] radians to [n, 2, 2] matrices."""
+    cos, sin = angles.cos(), angles.sin()
+    return torch.stack([cos, -sin, sin, cos], dim=-1).view(-1, 2, 2)
+
+
+def warp(images: Tensor, linear: Tensor, shift: Tensor, height: int, width: int) -> Tensor:
+    """Output point p, from -1 to 1 on each axis, shows the input at `linear @ p + shift`."""
+    theta = torch.cat([linear, shift[..., None]], dim=-1)
+    grid = F.affine_grid(theta, [len(images), 3, height, width], align_corners=False)
+    return F.grid_sample(images, grid, align_corners=False)
+
+
+def _jitter(images: Tensor, strength: float) -> Tensor:
+    factors = _uniform(1 - strength, 1 + strength, 3, len(images), 1, 1, 1, device=images.device)
+    brightness, contrast, saturation = factors
+    images = (images * brightness).clamp_(0, 1)
+    grey = (images * _channels(LUMA, images)).sum(dim=1, keepdim=True)
+    images = torch.lerp(grey, images, saturation)
+    return torch.lerp(grey.mean(dim=(2, 3), keepdim=True), images, contrast).clamp_(0, 1)
+
+
+def centre_views(pixels: Tensor, parts: Tensor, size: int) -> Views:
+    """The test view of [n, side, side, 3] bytes."""
+    side = pixels.shape[1]
+    start = (side - size) // 2
+    crop = pixels[:, start : start + size, start : start + size]
+    return _finish(crop.permute(0, 3, 1, 2) / 255, (parts * side - start) / size)
+
+
+def augmented_views(pixels: Tensor, parts: Tensor, mirrored: list[int], config: Config) -> Views:
+    """A random crop, rotation, flip and colour jitter of each of [n, side, side, 3] bytes."""
+    count, device = len(pixels), pixels.device
+    area = _uniform(config.min_crop, 1, count, device=device)
+    aspect = _uniform(-math.log(MAX_ASPECT), math.log(MAX_ASPECT), count, device=device).exp()
+    extent = torch.stack([area * aspect, area / aspect], dim=-1).sqrt().clamp(max=1)
+    shift = _uniform(-1, 1, count, 2, device=device) * (1 - extent)
+    flipped = torch.rand(count, device=device) < 0.5
+    extent[:, 0] *= 1 - 2 * flipped.float()
+    turn = rotations(_uniform(-1, 1, count, device=device) * math.radians(config.rotation))
+
+    size = config.image_size
+    images = warp(pixels.permute(0, 3, 1, 2) / 255, extent[..., None] * turn, shift, size, size)
+    # The inverse of that map: a row vector times a rotation undoes the rotation.
+    moved = ((parts * 2 - 1 - shift[:, None]) / extent[:, None]) @ turn
+    moved = torch.where(flipped[:, None, None], moved[:, mirrored], moved)
+    return _finish(_jitter(images, config.jitter), (moved + 1) / 2)

@@ -1,0 +1,20 @@
+"""The errors that a user is meant to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Refusal(Exception):
+    """Bad input. The message names the cause and the remedy; commands exit with status 2."""
+
+
+class Diverged(Exception):
+    """The numbers stopped being finite. Training again would end the same way."""
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> Refusal:
+    """A refusal of a mistyped name that offers the nearest valid one."""
+    names = sorted(valid)
+    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    return Refusal(f"Unknown {kind} {name!r}. {hint}")

@@ -1,0 +1,50 @@
+"""Choosing and describing the device. Run as a module, it prints the accelerators as JSON."""
+
+import ctypes
+import json
+import platform
+from pathlib import Path
+
+import torch
+
+from trainers.errors import Refusal
+
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_MAX = -4
+
+
+def accelerators() -> dict[str, int]:
+    return {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+
+
+def choose_device(name: str) -> torch.device:
+    present = [kind for kind, count in accelerators().items() if count] + ["cpu"]
+    if name not in ("auto", *present):
+        raise Refusal(f"device={name}, but PyTorch finds only: {', '.join(present)}. Use auto.")
+    return torch.device(present[0] if name == "auto" else name)
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    name = platform.processor() or platform.machine()
+    if (cpuinfo := Path("/proc/cpuinfo")).exists():
+        lines = cpuinfo.read_text(encoding="utf-8").splitlines()
+        name = next((x.partition(":")[2].strip() for x in lines if "model name" in x), name)
+    if device.type == "mps":
+        return f"Apple GPU ({name})"
+    threads = torch.get_num_threads()
+    return f"{name} CPU, {threads} thread{'s' * (threads > 1)}"
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc returning each large tensor to the kernel and faulting it in again next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+if __name__ == "__main__":
+    print(json.dumps(accelerators()))

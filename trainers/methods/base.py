@@ -1,0 +1,67 @@
+"""What the training loop and the test need from a method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+from torch import Tensor, nn
+
+from trainers.config import Config
+from trainers.data.views import Views
+
+Options = TypeVar("Options", bound=Config)
+
+
+class Embeddings(NamedTuple):
+    """Each image as it counts in a support set and as a query: [n, ...] twice."""
+
+    as_support: Tensor
+    as_query: Tensor
+
+
+@dataclass(frozen=True)
+class Episode:
+    # Class by class, and within a class the support first.
+    views: Views
+    # Draws an episode of validation classes. Only FewXAT's literal reward calls it.
+    held_out: Callable[[], Views]
+
+
+class Learner(nn.Module, ABC, Generic[Options]):
+    """A method's maths. It knows nothing of loops, checkpoints or logging."""
+
+    # Whether a query's scores may depend on the other queries.
+    transductive: ClassVar[bool] = False
+
+    def __init__(self, config: Options, part_count: int) -> None:
+        super().__init__()
+        self.config = config
+        self.part_count = part_count
+        self.frozen: list[nn.Module] = []
+
+    @abstractmethod
+    def losses(self, episode: Episode) -> dict[str, Tensor]:
+        """Scalars to log, of which "loss" is minimised."""
+
+    @abstractmethod
+    def embed(self, views: Views) -> Embeddings:
+        """Images one by one, so that a test embeds each only once."""
+
+    @abstractmethod
+    def score(self, support: Tensor, queries: Tensor) -> Tensor:
+        """[episodes, ways, shots, ...] and [episodes, n, ...] to logits [episodes, n, ways]."""
+
+    def inherit(self, first_stage: "Learner[Any]") -> None:
+        """Copies the weights that a second stage builds on."""
+        raise NotImplementedError(f"{self.config.method} has no first stage")
+
+    def freeze(self, module: nn.Module) -> None:
+        """Keeps a module's weights and batch statistics as they are."""
+        self.frozen.append(module.requires_grad_(False).eval())
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.frozen:
+            module.eval()
+        return self

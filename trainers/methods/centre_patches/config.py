@@ -1,0 +1,12 @@
+from dataclasses import dataclass
+
+from trainers.config import Config
+
+
+@dataclass(frozen=True, kw_only=True)
+class CentrePatchesConfig(Config):
+    method = "centre_patches"
+    revision = 1
+
+
+CONFIG = CentrePatchesConfig

@@ -1,0 +1,20 @@
+"""A control that the paper lacks: three fixed patches, packed around the centre."""
+
+import torch
+from torch import Tensor
+
+from trainers.methods.centre_patches.config import CentrePatchesConfig
+from trainers.methods.patches import PatchLearner, last_corner, patch_side
+
+
+class CentrePatches(PatchLearner[CentrePatchesConfig]):
+    def corners(self, images: Tensor) -> Tensor:
+        side = patch_side(self.config.image_size)
+        middle = last_corner(self.config.image_size) // 2
+        near = middle - side // 2
+        far = near + side
+        one_above_two = [[middle, near], [near, far], [far, far]]
+        return torch.tensor(one_above_two, device=images.device).expand(len(images), -1, -1)
+
+
+LEARNER = CentrePatches

@@ -1,0 +1,40 @@
+from dataclasses import dataclass
+from typing import Literal
+
+from trainers.config import Config
+from trainers.options import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentConfig(Config):
+    """FewXAT's first stage: the agent, trained together with a classifier that rewards it."""
+
+    method = "fewxat_agent"
+    revision = 1
+
+    step_size: int = option(3, "b: pixels that a patch moves in a step", least=1, most=512)
+    num_steps: int = option(20, "K: steps that the agent takes", least=1, most=250)
+    alpha: float = option(2.0, "weight of the policy loss", least=0)
+    beta: float = option(0.1, "weight of the contrastive loss", least=0)
+    gamma: float = option(1.0, "weight of the ProtoNet loss", least=0)
+    reward: Literal["image", "paper"] = option(
+        "image", "each image's own result, or a validation batch's accuracy", paper="paper"
+    )
+    agent: Literal["map", "paper"] = option(
+        "map", "encode the image once, or again with its masked copy at each step", paper="paper"
+    )
+    entropy: float = option(0.1, "weight of the policy's entropy bonus", least=0, paper=0.0)
+    overlap_penalty: float = option(
+        4.0, "logits that agent=map loses for covering an earlier patch", least=0, paper=0.0
+    )
+    contrastive_views: int = option(
+        2, "how many of a strip's 12 views a step uses", least=2, most=12, paper=12
+    )
+    temperature: float = option(0.07, "temperature of the contrastive loss", above=0)
+
+    def unread(self) -> set[str]:
+        contrastive = set() if self.beta else {"contrastive_views", "temperature"}
+        return contrastive | (set() if self.agent == "map" else {"overlap_penalty"})
+
+
+CONFIG = AgentConfig

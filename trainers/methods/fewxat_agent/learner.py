@@ -1,0 +1,88 @@
+"""FewXAT's joint training of agent and classifier (Nikpour and Armanfard, 2024, algorithm 1)."""
+
+import torch
+from torch import Tensor, nn
+
+from trainers.methods.base import Episode
+from trainers.methods.fewxat_agent.config import AgentConfig
+from trainers.methods.fewxat_agent.contrastive import other_views, supcon_loss
+from trainers.methods.fewxat_agent.map_agent import MapAgent
+from trainers.methods.fewxat_agent.paper_agent import PaperAgent
+from trainers.methods.fewxat_agent.rewards import image_rewards, reinforce_loss, rollout_advantages
+from trainers.methods.fewxat_agent.walks import Agent
+from trainers.methods.patches import PATCHES, PatchLearner, cut_strips, patch_side
+from trainers.methods.prototypes import class_labels, prototype_losses
+
+PROJECTION_SIZE = 128
+
+
+def make_agent(config: AgentConfig) -> Agent:
+    return MapAgent(config) if config.agent == "map" else PaperAgent(config)
+
+
+class JointTraining(PatchLearner[AgentConfig]):
+    def __init__(self, config: AgentConfig, part_count: int) -> None:
+        super().__init__(config, part_count)
+        self.agent = make_agent(config)
+        if config.beta:
+            side = patch_side(config.image_size)
+            features = self.encoder.eval()(torch.zeros(1, 3, side, PATCHES * side)).shape[1]
+            self.encoder.train()
+            self.projection = nn.Sequential(
+                nn.Linear(features, PROJECTION_SIZE),
+                nn.ReLU(),
+                nn.Linear(PROJECTION_SIZE, PROJECTION_SIZE),
+            )
+
+    def corners(self, images: Tensor) -> Tensor:
+        return self.agent.final_corners(images)
+
+    def losses(self, episode: Episode) -> dict[str, Tensor]:
+        config, images = self.config, episode.views.images
+        rollouts = 2 if config.reward == "image" else 1
+        walk = self.agent.walk(images, rollouts)
+        strips = cut_strips(images, walk.corners[:, :, -1])
+        features = self.encoder(strips).unflatten(0, (rollouts, -1))
+        classifier = prototype_losses(features, config)
+
+        if config.reward == "image":
+            rewards = image_rewards(features.detach(), config)
+            advantages = rollout_advantages(rewards)[..., None]
+        else:
+            rewards = self._validation_accuracies(episode)
+            advantages = rewards - rewards.mean()
+        policy = reinforce_loss(walk.log_probs, advantages)
+
+        terms = {
+            "policy_loss": policy,
+            "prototype_loss": classifier["loss"],
+            "train_accuracy": classifier["train_accuracy"],
+            "reward": rewards.mean(),
+            "policy_entropy": walk.entropy,
+        }
+        loss = config.alpha * policy + config.gamma * classifier["loss"]
+        if config.beta:
+            terms["contrastive_loss"] = self._contrastive_loss(strips[: len(images)], features[0])
+            loss = loss + config.beta * terms["contrastive_loss"]
+        return terms | {"loss": loss - config.entropy * walk.entropy}
+
+    def _contrastive_loss(self, strips: Tensor, features: Tensor) -> Tensor:
+        config = self.config
+        others = self.encoder(other_views(strips, config.contrastive_views - 1))
+        labels = class_labels(config.ways, len(strips), strips.device)
+        projections = self.projection(torch.cat([features, others]))
+        return supcon_loss(projections, labels.repeat(config.contrastive_views), config.temperature)
+
+    @torch.no_grad()
+    def _validation_accuracies(self, episode: Episode) -> Tensor:
+        """Equation 2: [K] accuracies on another batch, which the sampled actions cannot sway."""
+        images = episode.held_out().images
+        self.eval()
+        steps = self.agent.walk(images).corners[0].unbind(dim=1)
+        features = [self.encoder(cut_strips(images, corners))[None] for corners in steps]
+        self.train()
+        accuracies = [prototype_losses(each, self.config)["train_accuracy"] for each in features]
+        return torch.stack(accuracies) / 100
+
+
+LEARNER = JointTraining

@@ -1,0 +1,113 @@
+"""An agent that encodes the image once, and steps toward the places that it scores highly.
+
+Each patch has a distribution over goals, and each goal has one route. The probability of an action
+is the mass of the goals whose routes take it next, among those whose routes agree with the walk so
+far. Drawing a goal and following its route samples exactly that policy, with no loop over steps.
+Independent draws at each step would only jitter around one place; these explore the whole image.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from trainers.backbones.base import conv_norm
+from trainers.methods.fewxat_agent.config import AgentConfig
+from trainers.methods.fewxat_agent.walks import (
+    Agent,
+    Walk,
+    destinations,
+    entropy_of,
+    move,
+    start_corners,
+)
+from trainers.methods.patches import PATCHES, last_corner, patch_side
+
+# Goals lie this many pixels apart, or more where the map would have over MAX_CELLS a side.
+STRIDE = 4
+MAX_CELLS = 24
+# Finite, so that a goal out of reach adds 0 and not NaN to the entropy.
+OUT_OF_REACH = -1e4
+
+
+def plan_routes(goals: Tensor, config: AgentConfig) -> Tensor:
+    """[goals, 2] to [patches, goals, K, 2]. Each step takes the action that ends nearest."""
+    corners = start_corners(config)[:, None].expand(-1, len(goals), -1)
+    steps = []
+    for _ in range(config.num_steps):
+        gaps = (destinations(corners, config) - goals[:, None]).square().sum(dim=-1)
+        corners = move(corners, gaps.argmin(dim=-1), config)
+        steps.append(corners)
+    return torch.stack(steps, dim=2)
+
+
+def steps_in_common(routes: Tensor) -> Tensor:
+    """[patches, goals, goals]: for how many steps from the start two routes agree."""
+    together = torch.ones(PATCHES, routes.shape[1], routes.shape[1], dtype=torch.bool)
+    count = torch.zeros_like(together, dtype=torch.long)
+    for corners in routes.unbind(dim=2):
+        together &= (corners[:, :, None] == corners[:, None]).all(dim=-1)
+        count += together
+    return count
+
+
+class MapAgent(Agent):
+    routes: Tensor
+    in_common: Tensor
+    reach: Tensor
+
+    def __init__(self, config: AgentConfig) -> None:
+        super().__init__(config)
+        cells = min(config.image_size // STRIDE, MAX_CELLS)
+        self.view_size = cells * STRIDE
+        window = round(cells / 3)
+        channels = max(config.width // 2, 16)
+        self.scorer = nn.Sequential(
+            conv_norm(3, channels, stride=2),
+            nn.ReLU(inplace=True),
+            conv_norm(channels, channels, stride=2),
+            nn.ReLU(inplace=True),
+            conv_norm(channels, channels, dilation=2),
+            nn.ReLU(inplace=True),
+            # What a patch would cover from each goal.
+            nn.AvgPool2d(window, stride=1),
+            nn.BatchNorm2d(channels),
+            nn.Conv2d(channels, PATCHES, 1, bias=False),
+        )
+        axis = torch.linspace(0, last_corner(config.image_size), cells - window + 1).round().long()
+        goals = torch.cartesian_prod(axis, axis).flip(-1)
+        routes = plan_routes(goals, config)
+        gaps = (routes[:, :, -1] - goals).abs().amax(dim=-1)
+        reached = gaps <= gaps.amin(dim=1, keepdim=True).clamp(min=config.step_size)
+        self.register_buffer("routes", routes, persistent=False)
+        self.register_buffer("in_common", steps_in_common(routes), persistent=False)
+        self.register_buffer("reach", torch.where(reached, 0, OUT_OF_REACH), persistent=False)
+
+    def _step_log_probs(self, patch: int, goal: Tensor, log_probs: Tensor) -> Tensor:
+        """[..., K]: each step's share of the mass that was left before it."""
+        parting = log_probs.new_zeros(*goal.shape, self.config.num_steps + 1)
+        parting = parting.scatter_add(-1, self.in_common[patch, goal], log_probs.exp())
+        left = parting.flip(-1).cumsum(dim=-1).flip(-1)
+        return left.log().diff(dim=-1)
+
+    def walk(self, images: Tensor, rollouts: int = 1) -> Walk:
+        config, side = self.config, patch_side(self.config.image_size)
+        if self.view_size != config.image_size:
+            images = nn.functional.interpolate(images, self.view_size, mode="bilinear")
+        scores = self.scorer(images).flatten(2) + self.reach
+        logits = list(scores.expand(rollouts, -1, -1, -1).unbind(dim=2))
+        corners, step_log_probs, entropies = [], [], []
+        for patch in range(PATCHES):
+            log_probs = logits[patch].log_softmax(dim=-1)
+            goal = self.choose(log_probs)
+            route = self.routes[patch, goal]
+            corners.append(route)
+            step_log_probs.append(self._step_log_probs(patch, goal, log_probs))
+            entropies.append(entropy_of(log_probs).mean())
+            for later in range(patch + 1, PATCHES):
+                apart = (self.routes[later, :, -1] - route[:, :, None, -1]).abs()
+                overlap = (1 - apart / side).clamp(min=0).prod(dim=-1)
+                logits[later] = logits[later] - config.overlap_penalty * overlap
+        return Walk(
+            torch.stack(corners, dim=3),
+            torch.stack(step_log_probs).sum(dim=0),
+            torch.stack(entropies).sum() / config.num_steps,
+        )

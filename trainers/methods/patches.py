@@ -1,0 +1,48 @@
+"""Three square patches, each a third of the image's side, joined into a strip."""
+
+from abc import abstractmethod
+
+import torch
+from torch import Tensor
+
+from trainers.backbones import backbone
+from trainers.data.views import Views
+from trainers.methods.base import Options
+from trainers.methods.prototypes import PrototypeLearner
+
+PATCHES = 3
+
+
+def patch_side(image_size: int) -> int:
+    return image_size // 3
+
+
+def last_corner(image_size: int) -> int:
+    """The largest coordinate of a patch's top left corner."""
+    return image_size - patch_side(image_size)
+
+
+def cut_strips(images: Tensor, corners: Tensor) -> Tensor:
+    """[n, 3, size, size] cut at [..., n, patches, 2] (x, y) to [... x n, 3, side, 3 x side]."""
+    within = torch.arange(patch_side(images.shape[-1]), device=images.device)
+    image = torch.arange(len(images), device=images.device).view(-1, 1, 1, 1)
+    rows = corners[..., None, :, None, 1] + within.view(-1, 1, 1)
+    columns = corners[..., None, :, None, 0] + within
+    pixels = images.permute(0, 2, 3, 1)[image, rows, columns]  # [..., row, patch, column, 3]
+    return pixels.reshape(-1, len(within), PATCHES * len(within), 3).permute(0, 3, 1, 2)
+
+
+class PatchLearner(PrototypeLearner[Options]):
+    """ProtoNet on strips. The patch methods differ only in where they cut."""
+
+    def __init__(self, config: Options, part_count: int) -> None:
+        super().__init__(config, part_count)
+        self.encoder = backbone(config, strips=True).encoder()
+
+    @abstractmethod
+    def corners(self, images: Tensor) -> Tensor:
+        """[n, patches, 2] x and y of each patch's top left corner, in pixels."""
+
+    def features(self, views: Views) -> Tensor:
+        features: Tensor = self.encoder(cut_strips(views.images, self.corners(views.images)))
+        return features

@@ -1,0 +1,21 @@
+"""ProtoNet on the whole image (Snell, Swersky and Zemel, 2017)."""
+
+from torch import Tensor
+
+from trainers.backbones import backbone
+from trainers.data.views import Views
+from trainers.methods.protonet.config import ProtoNetConfig
+from trainers.methods.prototypes import PrototypeLearner
+
+
+class ProtoNet(PrototypeLearner[ProtoNetConfig]):
+    def __init__(self, config: ProtoNetConfig, part_count: int) -> None:
+        super().__init__(config, part_count)
+        self.encoder = backbone(config).encoder()
+
+    def features(self, views: Views) -> Tensor:
+        features: Tensor = self.encoder(views.images)
+        return features
+
+
+LEARNER = ProtoNet

@@ -1,0 +1,12 @@
+from dataclasses import dataclass
+
+from trainers.config import Config
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomPatchesConfig(Config):
+    method = "random_patches"
+    revision = 1
+
+
+CONFIG = RandomPatchesConfig

@@ -1,0 +1,104 @@
+"""Declaring an option once, and reading its value from text."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from enum import Enum
+from functools import cache
+from typing import Any, Literal, get_args, get_origin
+
+from trainers.errors import Refusal, unknown
+
+Value = str | int | float | None
+AUTO = "auto"
+UNSET: Any = object()
+
+
+class Role(Enum):
+    TRAINING = "training"  # part of the trial's id
+    SCORING = "scoring"  # part of the evaluation's id alone
+    RESOURCE = "resource"  # part of neither
+
+
+@dataclass(frozen=True)
+class Spec:
+    about: str
+    role: Role = Role.TRAINING
+    least: float = -math.inf
+    most: float = math.inf
+    above: float = -math.inf
+    # The paper's own setting. Any other is a departure, which captions name.
+    paper: Any = UNSET
+    # For an option added after a release: the old behaviour's value, at which ids omit it.
+    omitted_at: Any = UNSET
+
+
+def option(default: Value, about: str, **spec: Any) -> Any:
+    """A config field. `X | None` fields read "auto" as None."""
+    return field(default=default, metadata={"spec": Spec(about, **spec)})
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    kind: Any
+    default: Value
+    spec: Spec
+
+    def read(self, raw: object) -> Value:
+        """The typed, checked value of `raw`, which is text or already typed."""
+        text = AUTO if raw is None else str(raw).strip()
+        kinds = get_args(self.kind) or (self.kind,)
+        if get_origin(self.kind) is Literal:
+            if text not in kinds:
+                raise unknown(self.name, text, kinds)
+            return text
+        if text == AUTO and type(None) in kinds:
+            return None
+        return text if str in kinds else self._number(text, whole=int in kinds)
+
+    def _number(self, text: str, whole: bool) -> float:
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number) or (whole and not number.is_integer()):
+            wanted = "a whole number" if whole else "a number such as 0.5 or 1e-3"
+            raise Refusal(f"{self.name} must be {wanted}, not {text!r}.")
+        for broken, rule, bound in (
+            (number < self.spec.least, "at least", self.spec.least),
+            (number <= self.spec.above, "above", self.spec.above),
+            (number > self.spec.most, "at most", self.spec.most),
+        ):
+            if broken:
+                raise Refusal(f"{self.name} must be {rule} {show(bound)}, not {text}.")
+        # Adding zero turns -0.0 into 0.0, which would otherwise hash differently.
+        return int(number) if whole else number + 0.0
+
+
+@cache
+def options_of(config_class: type) -> dict[str, Option]:
+    return {
+        each.name: Option(each.name, each.type, each.default, each.metadata["spec"])  # type: ignore[arg-type]
+        for each in fields(config_class)
+    }
+
+
+def show(value: Value) -> str:
+    """A value as a user would type it."""
+    if value is None:
+        return AUTO
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def split_pairs(pairs: Iterable[str]) -> dict[str, str]:
+    """`KEY=VALUE` words from a command line."""
+    found: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not (key and equals and value):
+            raise Refusal(f"Expected KEY=VALUE, such as shots=1, not {pair!r}.")
+        if key in found:
+            raise Refusal(f"{key} is given twice ({found[key]} and {value}). Give it once.")
+        found[key] = value
+    return found
