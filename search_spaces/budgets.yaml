@@ -7,12 +7,11 @@ demo:
     image_size: 48
     width: 16
     queries: 5
-    train_episodes: 250
-    val_every: 125
+    train_episodes: 300
+    val_every: 100
     val_episodes: 100
     lr: 3e-3
     min_crop: 0.7
-    retrain_ratio: 0.6
     detector_ratio: 1
 
 quick:

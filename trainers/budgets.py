@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import search_spaces
@@ -11,6 +12,8 @@ from trainers.errors import unknown
 from trainers.methods import config_class, make_config
 from trainers.options import Value, options_of, show
 from trainers.yaml_text import read_yaml
+
+DEFAULT_METHOD = "protonet"
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Budget:
 
     def resolve(self, given: Mapping[str, Value]) -> Config:
         """Defaults, then the data set's image size, then this budget, then `given`."""
-        given = {"method": "protonet", **given}
+        given = {"method": DEFAULT_METHOD, **given}
         if self.dataset:
             given = {"dataset": self.dataset, **given}
         draft = make_config(given).values()
@@ -37,6 +40,7 @@ class Budget:
         return make_config({key: preset[key] for key in preset if key in known} | dict(given))
 
 
+@cache
 def load_budget(name: str | None, has_data: bool = False) -> Budget:
     name = name or ("quick" if has_data else "demo")
     budgets = read_yaml(search_spaces.ROOT / "budgets.yaml")

@@ -1,4 +1,4 @@
-"""Scoring a learner on episodes: each image is embedded once, and episodes are scored in batches."""
+"""Scoring a learner on episodes: each image is embedded once, and episodes go in batches."""
 
 from typing import Any
 
@@ -45,6 +45,8 @@ def count_correct(
     return correct
 
 
-def accuracy(learner: Learner[Any], loader: Loader, episodes: NDArray[np.int64], shots: int) -> float:
+def accuracy(
+    learner: Learner[Any], loader: Loader, episodes: NDArray[np.int64], shots: int
+) -> float:
     """In percent."""
     return 100 * sum(count_correct(learner, loader, episodes, shots)) / episodes[:, :, shots:].size

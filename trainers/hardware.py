@@ -18,8 +18,10 @@ def accelerators() -> dict[str, int]:
     return {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
 
 
-def choose_device(name: str) -> torch.device:
-    present = [kind for kind, count in accelerators().items() if count] + ["cpu"]
+def choose_device(name: str, cuda: bool = True) -> torch.device:
+    """`cuda` is False for a worker that was allotted no GPU, though it may see one."""
+    found = accelerators() | ({} if cuda else {"cuda": 0})
+    present = [kind for kind, count in found.items() if count] + ["cpu"]
     if name not in ("auto", *present):
         raise Refusal(f"device={name}, but PyTorch finds only: {', '.join(present)}. Use auto.")
     return torch.device(present[0] if name == "auto" else name)

@@ -20,7 +20,9 @@ def _identifying(config: Config, role: Role) -> dict[str, Value]:
     declared = options_of(type(config))
     # The fingerprint stands for the data set, whose name may be a path.
     left_out = config.unread() | {"dataset"}
-    left_out |= {name for name in declared if getattr(config, name) == declared[name].spec.omitted_at}
+    left_out |= {
+        name for name in declared if getattr(config, name) == declared[name].spec.omitted_at
+    }
     return {name: value for name, value in config.values(role).items() if name not in left_out}
 
 
@@ -40,6 +42,10 @@ class Trial:
     def chain(self) -> list["Trial"]:
         """Every stage up to this one, in the order in which they train."""
         return [*(self.parent.chain if self.parent else []), self]
+
+    @cached_property
+    def chain_ids(self) -> set[str]:
+        return {stage.id for stage in self.chain}
 
     @cached_property
     def id(self) -> str:

@@ -82,7 +82,7 @@ class Loop:
         views = self.loader.episode("base", rng)
         terms = self.learner.losses(Episode(views, lambda: self.loader.episode("validation", rng)))
         self.optimiser.zero_grad()
-        terms["loss"].backward()  # type: ignore[no-untyped-call]
+        terms["loss"].backward()
         self.optimiser.step()
         self.state.step += 1
         return {name: value.detach() for name, value in terms.items()}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from enum import Enum
 from functools import cache
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, cast, get_args, get_origin
 
 from trainers.errors import Refusal, unknown
 
@@ -76,10 +76,14 @@ class Option:
         return int(number) if whole else number + 0.0
 
 
-@cache
 def options_of(config_class: type) -> dict[str, Option]:
+    return _declared(config_class)
+
+
+@cache
+def _declared(config_class: type) -> dict[str, Option]:
     return {
-        each.name: Option(each.name, each.type, each.default, each.metadata["spec"])  # type: ignore[arg-type]
+        each.name: Option(each.name, each.type, cast(Value, each.default), each.metadata["spec"])
         for each in fields(config_class)
     }
 

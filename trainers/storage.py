@@ -3,9 +3,12 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from filelock import BaseFileLock, FileLock
 
+from trainers.errors import Refusal
 from trainers.files import write_text
 from trainers.identity import Evaluation, Trial
 from trainers.records import EvaluationRecord, TrainingRecord
@@ -16,6 +19,15 @@ DEFAULT_FOLDER = Path("trials")
 @dataclass(frozen=True)
 class Storage:
     root: Path
+
+    @classmethod
+    def at(cls, location: str) -> "Storage":
+        """A folder or a file:// URI, made absolute because workers start elsewhere."""
+        if location.startswith("file://"):
+            location = url2pathname(urlsplit(location).path)
+        elif "://" in location:
+            raise Refusal(f"The storage must be a folder that every node mounts, not {location}.")
+        return cls(Path(location).expanduser().absolute())
 
     def folder(self, trial: Trial) -> Path:
         return self.root / trial.id
@@ -43,6 +55,9 @@ class Storage:
         if not (self.training_file(trial).exists() and self.model(trial).exists()):
             return None
         return TrainingRecord.from_json(self.training_file(trial).read_text(encoding="utf-8"))
+
+    def first_untrained(self, trial: Trial) -> Trial | None:
+        return next((stage for stage in trial.chain if not self.training(stage)), None)
 
     def evaluation(self, evaluation: Evaluation) -> EvaluationRecord | None:
         path = self.evaluation_file(evaluation)

@@ -51,8 +51,8 @@ def _decode_into(path: Path, catalog: Catalog, side: int) -> None:
     records = np.lib.format.open_memmap(path, "w+", np.dtype(layout, align=True), (catalog.size,))
 
     def decode(index: int) -> None:
-        image, parts = catalog.read(index)
-        parts = parts / np.array(image.size, np.float32)
+        image, in_pixels = catalog.read(index)
+        parts = in_pixels / np.array(image.size, np.float32)
         parts[~((parts >= 0) & (parts <= 1)).all(axis=1)] = np.nan
         records["pixels"][index] = image.resize((side, side), Image.Resampling.BILINEAR)
         records["parts"][index] = parts

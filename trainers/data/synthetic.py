@@ -56,7 +56,7 @@ def _clutter(rng: np.random.Generator) -> Image.Image:
     for _ in range(STROKES):
         start = rng.uniform(0, SIDE, 2)
         end = start + rng.uniform(-22, 22, 2)
-        draw.line([*start, *end], _paint(rng.integers(HUES), rng), int(rng.integers(3, 7)))
+        draw.line([*start, *end], _paint(int(rng.integers(HUES)), rng), int(rng.integers(3, 7)))
     return image
 
 

@@ -13,8 +13,9 @@ class CentrePatches(PatchLearner[CentrePatchesConfig]):
         middle = last_corner(self.config.image_size) // 2
         near = middle - side // 2
         far = near + side
-        one_above_two = [[middle, near], [near, far], [far, far]]
-        return torch.tensor(one_above_two, device=images.device).expand(len(images), -1, -1)
+        # Of the simple layouts, this one covers the most parts of CUB's base classes.
+        two_above_one = [[near, near], [far, near], [middle, far]]
+        return torch.tensor(two_above_one, device=images.device).expand(len(images), -1, -1)
 
 
 LEARNER = CentrePatches

@@ -25,7 +25,7 @@ class AgentConfig(Config):
     )
     entropy: float = option(0.1, "weight of the policy's entropy bonus", least=0, paper=0.0)
     overlap_penalty: float = option(
-        4.0, "logits that agent=map loses for covering an earlier patch", least=0, paper=0.0
+        10.0, "logits that agent=map loses for covering an earlier patch", least=0, paper=0.0
     )
     contrastive_views: int = option(
         2, "how many of a strip's 12 views a step uses", least=2, most=12, paper=12

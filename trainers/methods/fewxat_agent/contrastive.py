@@ -27,7 +27,7 @@ def other_views(strips: Tensor, count: int) -> Tensor:
     angles = (2 * torch.rand(views.shape, device=device) - 1) * MAX_ROTATION
     angles = (angles * (views >= len(ORDERS))).flatten().repeat_interleave(PATCHES)
     patches = warp(patches, rotations(angles), patches.new_zeros(len(patches), 2), side, side)
-    joined = patches.unflatten(0, (-1, PATCHES)).permute(0, 2, 3, 1, 4).flatten(3)
+    joined: Tensor = patches.unflatten(0, (-1, PATCHES)).permute(0, 2, 3, 1, 4).flatten(3)
     return joined.contiguous(memory_format=torch.channels_last)
 
 

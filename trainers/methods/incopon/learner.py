@@ -41,7 +41,9 @@ class InCoPoN(Learner[InCoPoNConfig]):
         self.freeze(self.encoder)
         self.detectors = nn.ModuleList(
             nn.Sequential(
-                nn.Linear(self.encoder.channels, HIDDEN_UNITS), nn.ReLU(), nn.Linear(HIDDEN_UNITS, 1)
+                nn.Linear(self.encoder.channels, HIDDEN_UNITS),
+                nn.ReLU(),
+                nn.Linear(HIDDEN_UNITS, 1),
             )
             for _ in range(part_count)
         )

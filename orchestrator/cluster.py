@@ -1,0 +1,118 @@
+"""Starting a local Ray or joining a cluster, and whether a trial can ever be placed on it."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from unittest import mock
+
+from trainers.errors import Refusal
+
+# Ray is used for small messages only, and would otherwise reserve a third of the memory.
+OBJECT_STORE_BYTES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Node:
+    cpus: float
+    gpus: float
+    # None on a cluster, where Ray does not say.
+    mps: bool | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    cpus: int
+    # None takes one GPU where there is one.
+    gpus: float | None
+    # The values of the `device` option among the trials.
+    devices: frozenset[str]
+
+    def resources_on(self, nodes: list[Node]) -> dict[str, float]:
+        """What a trial asks Ray for. Refuses what no node has: Ray would wait for ever."""
+        most_cpus, most_gpus = max(n.cpus for n in nodes), max(n.gpus for n in nodes)
+        gpus = self.gpus
+        if gpus is None:
+            gpus = float("cuda" in self.devices or ("auto" in self.devices and most_gpus > 0))
+        if gpus > 1 and not gpus.is_integer():
+            raise Refusal(f"--gpus-per-trial must be at most 1 or whole, not {gpus:g}.")
+        if "cuda" in self.devices and not gpus:
+            raise Refusal("device=cuda needs --gpus-per-trial above 0.")
+        if "mps" in self.devices and all(node.mps is False for node in nodes):
+            raise Refusal("device=mps, but PyTorch finds no Apple GPU here. Use device=auto.")
+        if not any(node.cpus >= self.cpus and node.gpus >= gpus for node in nodes):
+            raise Refusal(
+                f"A trial asks for {self.cpus} CPUs and {gpus:g} GPUs, and no node has that: the "
+                f"most on one is {most_cpus:g} CPUs and {most_gpus:g} GPUs. Lower "
+                "--cpus-per-trial or --gpus-per-trial, and leave device=auto."
+            )
+        return {"cpu": self.cpus, "gpu": gpus}
+
+
+def this_machine() -> Node:
+    # In a process of its own, so that the driver does not keep torch in memory.
+    probe = subprocess.run(
+        [sys.executable, "-m", "trainers.hardware"], stdout=subprocess.PIPE, text=True, check=True
+    )
+    found = json.loads(probe.stdout.splitlines()[-1])
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return Node(cpus or 1, found["cuda"], bool(found["mps"]))
+
+
+def start_local_ray(node: Node) -> None:
+    """On loopback, contacting nothing outside. Call it before anything else imports ray."""
+    # By default Ray's workers yield to everything else, and crawl on a machine that is in use.
+    os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
+    # Without this, Ray listens on every interface and opens a socket toward a public DNS server.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    import ray
+    import ray._private.node
+
+    # The dashboard process queries cloud metadata addresses even when it is switched off, and no
+    # setting stops it. This is private API, which is why pyproject.toml bounds Ray's version.
+    with mock.patch.object(ray._private.node.Node, "start_api_server"):
+        ray.init(
+            address="local",
+            num_cpus=int(node.cpus),
+            num_gpus=int(node.gpus),
+            object_store_memory=OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+        )
+
+
+def _join(address: str) -> list[Node]:
+    import ray
+
+    try:
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise Refusal(f"Cannot join the Ray cluster at {address}: {error}") from error
+    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [Node(each.get("CPU", 0), each.get("GPU", 0)) for each in resources]
+
+
+def locate(address: str | None, request: Request) -> str | Node:
+    """The cluster's address, or this machine once it is known to be enough."""
+    if address and address != "local":
+        return address
+    node = this_machine()
+    request.resources_on([node])
+    return node
+
+
+@contextmanager
+def connect(place: str | Node, request: Request) -> Iterator[dict[str, float]]:
+    """Yields a trial's resources, with Ray running."""
+    try:
+        if isinstance(place, Node):
+            start_local_ray(place)
+        yield request.resources_on([place] if isinstance(place, Node) else _join(place))
+    finally:
+        if ray := sys.modules.get("ray"):
+            ray.shutdown()

@@ -1,0 +1,156 @@
+"""Carrying out a plan: run what is missing, and record what comes back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rich.console import Console
+
+from orchestrator import cluster
+from orchestrator.jobs import Event, group_jobs
+from orchestrator.names import trial_name
+from orchestrator.plan import Plan, trials_of
+from orchestrator.progress import Progress, counted, duration
+from orchestrator.store import Store
+from orchestrator.tracking import Tracker
+from trainers.data.cache import decoded
+from trainers.files import require_writable
+from trainers.identity import Evaluation, Trial
+from trainers.storage import Storage
+
+
+@dataclass(frozen=True)
+class Backlog:
+    # Finished once, but to be trained again.
+    stale: list[Trial]
+    to_train: list[Trial]
+    to_score: list[Evaluation]
+
+
+class Driver:
+    def __init__(self, plan: Plan, store: Store, storage: Storage, console: Console) -> None:
+        self.plan = plan
+        self.storage = storage
+        self.console = console
+        self.tracker = Tracker(store, storage, plan.budget)
+        self.trials = {trial.id: trial for trial in trials_of(plan.evaluations)}
+        self.names = {key: trial_name(trial, plan.budget) for key, trial in self.trials.items()}
+        # The first line of the reason, by trial id.
+        self.failures: dict[str, str] = {}
+        self._tracking_failed = False
+
+    def backlog(self, lost: frozenset[str] = frozenset()) -> Backlog:
+        """Changes nothing. `lost` are trials whose models are gone."""
+        tracker, storage = self.tracker, self.storage
+        again = {trial.id for trial in self.plan.redo} | lost
+        again |= {
+            t.id for t in self.trials.values() if t.id in tracker.deleted and storage.training(t)
+        }
+        stale = {t.id: t for t in self.trials.values() if any(s.id in again for s in t.chain)}
+        to_score = [
+            each
+            for each in self.plan.evaluations
+            if each.trial.id in stale
+            or not (
+                each.id in tracker.evaluated
+                or (storage.training(each.trial) and storage.evaluation(each))
+            )
+        ]
+        to_train = [
+            trial
+            for trial in trials_of(to_score)
+            if trial.id in stale or not (trial.id in tracker.trained or storage.training(trial))
+        ]
+        return Backlog(list(stale.values()), to_train, to_score)
+
+    def summary(self, backlog: Backlog) -> str:
+        return (
+            f"{self.plan.manifest.sweep} at the {self.plan.budget} budget on "
+            f"{', '.join(self.plan.catalogs)}: {counted(len(self.trials), 'trial')}, "
+            f"{len(backlog.to_train)} to train; "
+            f"{counted(len(self.plan.evaluations), 'evaluation')}, "
+            f"{len(backlog.to_score)} to score."
+        )
+
+    def run(
+        self, address: str | None, cpus: int, gpus: float | None, on_start: Callable[[], object]
+    ) -> None:
+        """Calls `on_start` once nothing can be refused any more."""
+        backlog = self.backlog()
+        self._say(self.summary(backlog))
+        if not backlog.to_score:
+            self.tracker.log_finished(self.plan.evaluations)
+            return
+        require_writable(self.storage.root, "Choose another with --storage.")
+        configs = [each.config for each in backlog.to_score]
+        request = cluster.Request(cpus, gpus, frozenset(config.device for config in configs))
+        place = cluster.locate(address, request)
+        for name, size in dict.fromkeys((config.dataset, config.image_size) for config in configs):
+            self._say(f"Preparing {name} at {size} px.")
+            decoded(self.plan.catalogs[name], size)
+        self._say(f"Joining Ray at {address}." if address else "Starting Ray on this machine.")
+        with cluster.connect(place, request) as resources:
+            on_start()
+            self._execute(self._prepare(backlog), resources)
+
+    def _prepare(self, backlog: Backlog) -> Backlog:
+        """Gives the storage the models that the backlog builds on, and takes stale ones away."""
+        self.storage.root.mkdir(parents=True, exist_ok=True)
+        stale = {trial.id for trial in backlog.stale}
+        lost = frozenset(
+            trial.id
+            for trial in trials_of(backlog.to_score)
+            if trial.id in self.tracker.trained - stale
+            and not (self.storage.training(trial) or self.tracker.restore(trial))
+        )
+        if lost:
+            self._say(f"Training {counted(len(lost), 'trial')} again, as their models are gone.")
+            backlog = self.backlog(lost)
+        for trial in backlog.stale:
+            self.tracker.forget(trial)
+        self.tracker.log_finished(self.plan.evaluations)
+        return backlog
+
+    def _execute(self, backlog: Backlog, resources: dict[str, float]) -> None:
+        # Not before now, because it imports ray.
+        from orchestrator.tuning import run_jobs
+
+        progress = Progress(backlog.to_train, self.names, self.console)
+        jobs = group_jobs(backlog.to_score, self.plan.data, self.storage)
+        try:
+            with progress.live:
+                run_jobs(jobs, resources, lambda event: self._handle(event, progress, backlog))
+        finally:
+            self.tracker.log_finished(backlog.to_score)
+            self.tracker.close()
+
+    def _handle(self, event: Event, progress: Progress, backlog: Backlog) -> None:
+        trial = self.trials[event.trial_id]
+        if point := event.point:
+            progress.advance(trial.id, int(point["step"]))
+            self._track(lambda: self.tracker.log_points(trial, [point]))
+            return
+        affected = [each for each in backlog.to_score if trial.id in each.trial.chain_ids]
+        if error := event.error:
+            self.failures[trial.id] = error.splitlines()[0]
+            for each in trials_of(affected):
+                if trial.id in each.chain_ids:
+                    reason = self.failures.get(each.id, "its first stage failed")
+                    progress.end(each.id, f"FAILED: {reason}", failed=True)
+            self._track(lambda: self.tracker.log_failure(trial, error))
+        elif record := self.storage.training(trial):
+            outcome = f"validation {record.val_accuracy:.1f}% in {duration(record.seconds)}"
+            progress.end(trial.id, outcome)
+            self._track(lambda: self.tracker.log_finished(affected))
+
+    def _track(self, log: Callable[[], None]) -> None:
+        """An error here would end every running trial. The storage has the results for later."""
+        if self._tracking_failed:
+            return
+        try:
+            log()
+        except Exception as error:
+            self._tracking_failed = True
+            self._say(f"MLflow failed ({error}). Training goes on, and is recorded at the end.")
+
+    def _say(self, line: str) -> None:
+        self.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -1,0 +1,110 @@
+"""A table's rows and columns resolved into configs. It reads no data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from orchestrator.selection import canonical
+from orchestrator.sweep_file import MAX_CELLS, Line, Sweep, TableSpec
+from trainers.budgets import DEFAULT_METHOD, Budget
+from trainers.config import Config
+from trainers.data.datasets import dataset_kind
+from trainers.errors import Refusal
+from trainers.methods import check_option_names, option_names
+
+
+@dataclass(frozen=True)
+class GridCell:
+    row: str
+    column: str
+    # One for each seed.
+    configs: list[Config]
+
+
+@dataclass(frozen=True)
+class Grid:
+    spec: TableSpec
+    cells: list[GridCell]
+    # Those that reach this table.
+    overrides: dict[str, str]
+
+
+def _methods(spec: TableSpec) -> set[str]:
+    default = spec.options.get("method", DEFAULT_METHOD)
+    rows, columns = (
+        {line.options.get("method") for line in lines} for lines in (spec.rows, spec.columns)
+    )
+    return {row or column or default for row in rows for column in columns}
+
+
+def _word(key: str, value: str) -> str:
+    if key == "dataset":
+        return dataset_kind(value).title
+    return {"shots": f"{value}-shot", "ways": f"{value}-way"}.get(key, f"{key}={value}")
+
+
+def _labelled(
+    lines: list[Line], forced: Mapping[str, str], methods: set[str], blank: str
+) -> dict[str, dict[str, str]]:
+    """Options by label. Lines that `forced` makes equal become one, and no label lies."""
+    labelled: dict[str, dict[str, str]] = {}
+    for line in lines:
+        own = {key: canonical(key, value, methods) for key, value in line.options.items()}
+        options = {key: forced.get(key, value) for key, value in own.items()}
+        label = line.label or " ".join(_word(*pair) for pair in options.items()) or blank
+        if line.label:
+            # An option that other lines set is part of this line's meaning too.
+            varied = sorted({key for other in lines for key in other.options} & forced.keys())
+            changed = [f"{key}={forced[key]}" for key in varied if own.get(key) != forced[key]]
+            label += f" (run with {' '.join(changed)})" if changed else ""
+        if labelled.setdefault(label, options) != options:
+            raise Refusal(f"two different lines are labelled {label!r}. Rename one.")
+    return labelled
+
+
+def _grid(spec: TableSpec, budget: Budget, overrides: dict[str, str], seeds: int) -> Grid:
+    methods = _methods(spec)
+    lines = (spec.options, *(line.options for line in spec.rows + spec.columns))
+    check_option_names((key for options in lines for key in options), methods)
+    for options in lines:
+        if "dataset" in options:
+            dataset_kind(options["dataset"])
+    methods |= {overrides["method"]} if "method" in overrides else set()
+    known = {name for method in methods for name in option_names(method)}
+    overrides = {key: value for key, value in overrides.items() if key in known}
+    forced = ({"dataset": budget.dataset} if budget.dataset else {}) | overrides
+
+    cells = []
+    columns = _labelled(spec.columns, forced, methods, "accuracy")
+    rows = _labelled(spec.rows, forced, methods, forced.get("method", min(methods)))
+    for row, row_options in rows.items():
+        if "method" in row_options and "method" not in overrides:
+            check_option_names(row_options, [row_options["method"]])
+        for column, column_options in columns.items():
+            given = spec.options | column_options | row_options | forced
+            has = option_names(given.get("method", DEFAULT_METHOD))
+            config = budget.resolve({key: given[key] for key in given if key in has})
+            configs = [replace(config, seed=config.seed + n) for n in range(seeds)]
+            cells.append(GridCell(row, column, configs))
+    return Grid(spec, cells, overrides)
+
+
+def read_overrides(given: Mapping[str, str], methods: set[str]) -> dict[str, str]:
+    methods = {given["method"]} if "method" in given else methods
+    check_option_names(given, methods)
+    return {key: canonical(key, given[key], methods) for key in sorted(given)}
+
+
+def resolve_grids(sweep: Sweep, budget: Budget, given: Mapping[str, str], seeds: int) -> list[Grid]:
+    count = seeds * sum(len(spec.rows) * len(spec.columns) for spec in sweep.tables)
+    if count > MAX_CELLS:
+        raise Refusal(
+            f"Cells times seeds make {count:,} evaluations, over the limit of {MAX_CELLS:,}."
+        )
+    overrides = read_overrides(given, {m for spec in sweep.tables for m in _methods(spec)})
+    grids = []
+    for spec in sweep.tables:
+        try:
+            grids.append(_grid(spec, budget, overrides, seeds))
+        except Refusal as refusal:
+            raise Refusal(f"{spec.name}: {refusal}") from refusal
+    return grids

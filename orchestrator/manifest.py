@@ -1,0 +1,84 @@
+"""The manifest: which evaluations fill which cell, with all else that a table needs to say."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from trainers.options import Value
+from trainers.records import check_format
+
+MANIFEST_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    title: str
+    fingerprint: str
+    # Base, validation, novel.
+    classes: list[int]
+    images: int
+    # Classes and images in the published benchmark; None for synthetic data.
+    full_size: list[int] | None
+
+
+@dataclass(frozen=True)
+class Cell:
+    row: str
+    column: str
+    # Those of the first seed; the others count up from it.
+    options: dict[str, Value]
+    published: str | None
+    departures: list[str]
+    # An id for each seed, or None for a seed that was not selected.
+    evaluations: list[str | None]
+
+    def seed_options(self, index: int) -> dict[str, Value]:
+        return self.options | {"seed": int(self.options["seed"] or 0) + index}
+
+
+@dataclass(frozen=True)
+class TableManifest:
+    name: str
+    title: str
+    note: str
+    citation: str | None
+    budget: str
+    overrides: dict[str, str]
+    # A digest of every cell's options and revisions, selected or not.
+    definition: str
+    data: dict[str, DataSummary]
+    cells: list[Cell]
+
+    def evaluation_ids(self) -> list[str]:
+        return [each for cell in self.cells for each in cell.evaluations if each]
+
+    def completed_by(self, older: "TableManifest") -> "TableManifest":
+        """With the cells that only `older` selected, if it is the same table on the same data."""
+        same_data = all(self.data.get(name, data) == data for name, data in older.data.items())
+        if older.definition != self.definition or not same_data:
+            return self
+        cells = []
+        for cell, other in zip(self.cells, older.cells, strict=True):
+            seeds = max(len(cell.evaluations), len(other.evaluations))
+            ours, theirs = ([*c.evaluations, *[None] * seeds][:seeds] for c in (cell, other))
+            merged = [first or second for first, second in zip(ours, theirs, strict=True)]
+            cells.append(replace(cell, evaluations=merged))
+        return replace(self, data=older.data | self.data, cells=cells)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    sweep: str
+    tables: list[TableManifest]
+
+    def to_json(self) -> str:
+        return json.dumps({"format": MANIFEST_FORMAT, **asdict(self)}, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Manifest":
+        content: dict[str, Any] = json.loads(text)
+        check_format(content.get("format"), MANIFEST_FORMAT, "A sweep's manifest")
+        for table in content["tables"]:
+            table["data"] = {name: DataSummary(**data) for name, data in table["data"].items()}
+            table["cells"] = [Cell(**cell) for cell in table["cells"]]
+        return cls(content["sweep"], [TableManifest(**table) for table in content["tables"]])

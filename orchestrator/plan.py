@@ -1,0 +1,128 @@
+"""From a sweep file and flags to the trials that it needs. It imports no torch."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.grid import Grid, resolve_grids
+from orchestrator.manifest import Cell, DataSummary, Manifest, TableManifest
+from orchestrator.published import citation, published_figure
+from orchestrator.selection import Filter
+from orchestrator.sweep_file import Sweep
+from trainers.budgets import Budget
+from trainers.config import Config
+from trainers.data.catalog import SPLITS, Catalog
+from trainers.data.datasets import MissingData, check_fit, dataset_kind, open_dataset
+from trainers.errors import Refusal
+from trainers.identity import Evaluation, Trial, digest
+from trainers.options import split_pairs
+
+
+@dataclass(frozen=True)
+class Plan:
+    manifest: Manifest
+    budget: str
+    data: Path
+    catalogs: dict[str, Catalog]
+    # Each once, and every first seed before any second seed.
+    evaluations: list[Evaluation]
+    # Trials to train again although they are done.
+    redo: list[Trial]
+
+
+def trials_of(evaluations: Iterable[Evaluation]) -> list[Trial]:
+    """Each once, and a first stage before its second."""
+    return list({t.id: t for each in evaluations for t in each.trial.chain}.values())
+
+
+def _open_all(names: list[str], data: Path) -> dict[str, Catalog]:
+    catalogs, missing = {}, []
+    for name in names:
+        try:
+            catalogs[name] = open_dataset(name, data)
+        except MissingData as error:
+            missing.append(str(error))
+    if missing:
+        skip = [f"To run the rest, add --only dataset={','.join(catalogs)}"] if catalogs else []
+        raise Refusal("\n".join(missing + skip))
+    return catalogs
+
+
+def _summary(catalog: Catalog) -> DataSummary:
+    kind = dataset_kind(catalog.name)
+    classes = [len(catalog.split(split)) for split in SPLITS]
+    full_size = list(kind.full_size) if kind.full_size else None
+    return DataSummary(kind.title, catalog.fingerprint, classes, catalog.size, full_size)
+
+
+def _table_manifest(
+    grid: Grid, budget: str, chosen: dict[Config, Evaluation], catalogs: dict[str, Catalog]
+) -> TableManifest:
+    spec = grid.spec
+    cells = [
+        Cell(
+            cell.row,
+            cell.column,
+            cell.configs[0].values(),
+            published_figure(spec.published, cell.row, cell.configs[0]),
+            cell.configs[0].departures(),
+            [chosen[config].id if config in chosen else None for config in cell.configs],
+        )
+        for cell in grid.cells
+    ]
+    # With the data set's name for a fingerprint, an id covers the options and the revisions.
+    definition = [
+        (cell.row, cell.column, Evaluation(cell.configs[0], cell.configs[0].dataset).id)
+        for cell in grid.cells
+    ]
+    used = [config.dataset for cell in grid.cells for config in cell.configs if config in chosen]
+    return TableManifest(
+        name=spec.name,
+        title=spec.title,
+        note=spec.note,
+        citation=citation(spec.published),
+        budget=budget,
+        overrides=grid.overrides,
+        definition=digest(definition),
+        data={name: _summary(catalogs[name]) for name in dict.fromkeys(used)},
+        cells=cells,
+    )
+
+
+def make_plan(
+    sweep: Sweep,
+    budget: Budget,
+    data: Path,
+    *,
+    overrides: Sequence[str] = (),
+    only: Sequence[str] = (),
+    redo: Sequence[str] = (),
+    seeds: int | None = None,
+) -> Plan:
+    seeds = seeds or budget.seeds
+    grids = resolve_grids(sweep, budget, split_pairs(overrides), seeds)
+    configs = [cell.configs[n] for n in range(seeds) for grid in grids for cell in grid.cells]
+    keep = Filter.read("--only", only, [config.values() for config in configs])
+    configs = [config for config in configs if keep.matches(config.values())]
+    again = Filter.read("--redo", redo, [config.values() for config in configs])
+
+    catalogs = _open_all(list(dict.fromkeys(config.dataset for config in configs)), data)
+    for config in configs:
+        check_fit(catalogs[config.dataset], config)
+    chosen = {
+        config: Evaluation(config, catalogs[config.dataset].fingerprint) for config in configs
+    }
+    evaluations = list({each.id: each for each in chosen.values()}.values())
+
+    redone = trials_of(e for config, e in chosen.items() if redo and again.matches(config.values()))
+    # A second stage on a first stage that is trained again would be left on stale weights.
+    stale = {trial.id for trial in redone}
+    tables = [_table_manifest(grid, budget.name, chosen, catalogs) for grid in grids]
+    return Plan(
+        manifest=Manifest(sweep.name, [table for table in tables if table.evaluation_ids()]),
+        budget=budget.name,
+        data=data,
+        catalogs=catalogs,
+        evaluations=evaluations,
+        redo=[t for t in trials_of(evaluations) if any(s.id in stale for s in t.chain)],
+    )

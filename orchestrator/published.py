@@ -1,0 +1,38 @@
+"""The figures that the two papers report."""
+
+import csv
+from functools import cache
+
+import search_spaces
+from trainers.config import Config
+
+PAPERS = {"fewxat": "Nikpour and Armanfard, 2024", "incopon": "Zarei and Komeili, 2022"}
+PUBLISHED_WAYS = 5
+
+
+@cache
+def _figures() -> dict[tuple[str, ...], str]:
+    key = ("paper", "table", "row", "backbone", "dataset", "shots")
+    with (search_spaces.ROOT / "published.csv").open(encoding="utf-8") as stream:
+        return {
+            tuple(row[name] for name in key): " ± ".join(
+                filter(None, (row["value"], row["plus_minus"]))
+            )
+            for row in csv.DictReader(stream)
+            if row["metric"] == "accuracy"
+        }
+
+
+def published_tables() -> set[tuple[str, ...]]:
+    return {key[:2] for key in _figures()}
+
+
+def published_figure(source: tuple[str, str] | None, row: str, config: Config) -> str | None:
+    """As the paper prints it, such as "78.6 ± 0.7"."""
+    if not source or config.ways != PUBLISHED_WAYS:
+        return None
+    return _figures().get((*source, row, config.backbone, config.dataset, str(config.shots)))
+
+
+def citation(source: tuple[str, str] | None) -> str | None:
+    return f"{PAPERS[source[0]]}, Table {source[1]}" if source else None

@@ -1,0 +1,82 @@
+"""Finding a sweep's tables among the stored manifests, whatever today's code would plan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+
+from orchestrator.grid import read_overrides
+from orchestrator.manifest import Manifest, TableManifest
+from orchestrator.selection import Filter
+from orchestrator.sweep_file import SUFFIXES, load_sweep, shipped_names
+from trainers.errors import Refusal
+
+
+def _table_names(sweep: str, stem: str, manifests: list[Manifest]) -> list[str]:
+    if sweep in shipped_names() or (sweep != stem and Path(sweep).exists()):
+        return [table.name for table in load_sweep(sweep).tables]
+    stored = (table.name for each in manifests if each.sweep == stem for table in each.tables)
+    return list(dict.fromkeys(stored))
+
+
+def _flags(table: TableManifest) -> str:
+    return " ".join(
+        [f"--budget {table.budget}", *(f"--set {k}={v}" for k, v in table.overrides.items())]
+    )
+
+
+def _select(table: TableManifest, keep: Filter, seeds: int | None) -> TableManifest:
+    cells = [
+        replace(
+            cell,
+            evaluations=[
+                each if keep.matches(cell.seed_options(index)) else None
+                for index, each in enumerate(cell.evaluations[:seeds])
+            ],
+        )
+        for cell in table.cells
+    ]
+    return replace(table, cells=cells)
+
+
+def recall(
+    sweep: str,
+    manifests: list[Manifest],
+    budget: str | None,
+    given: Mapping[str, str],
+    only: Sequence[str],
+    seeds: int | None,
+) -> Manifest:
+    """Each table as it last ran with this budget and these overrides. `manifests`: newest first."""
+    stem = Path(sweep).stem if sweep.lower().endswith(SUFFIXES) else sweep
+    names = _table_names(sweep, stem, manifests)
+    stored = [table for each in manifests for table in each.tables if table.name in names]
+    if not stored:
+        raise Refusal(
+            f"The MLflow store holds no table of {stem!r}. Run the sweep first, or set "
+            "MLFLOW_TRACKING_URI to the store that it used."
+        )
+    methods = {str(cell.options["method"]) for table in stored for cell in table.cells}
+    overrides = read_overrides(given, methods)
+
+    def ran_with_them(table: TableManifest) -> bool:
+        known = {key for cell in table.cells for key in cell.options}
+        return table.overrides == {key: overrides[key] for key in overrides if key in known}
+
+    matching = list(filter(ran_with_them, stored))
+    budget = budget or (matching or stored)[0].budget
+    versions = [[t for t in matching if (t.name, t.budget) == (name, budget)] for name in names]
+    tables = [reduce(TableManifest.completed_by, each) for each in versions if each]
+    if not tables:
+        ran = "; ".join(dict.fromkeys(map(_flags, stored)))
+        raise Refusal(f"{stem} has not run with those flags. The store has it with: {ran}")
+    candidates = [
+        cell.seed_options(index)
+        for table in tables
+        for cell in table.cells
+        for index, each in enumerate(cell.evaluations)
+        if each
+    ]
+    keep = Filter.read("--only", only, candidates)
+    tables = [_select(table, keep, seeds) for table in tables]
+    return Manifest(stem, [table for table in tables if table.evaluation_ids()])

@@ -1,0 +1,44 @@
+"""A sweep's tables, printed and written under `results/`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+
+from orchestrator import render
+from orchestrator.aggregate import Records, Table, compile_table, evaluations_frame
+from orchestrator.manifest import Manifest
+from trainers.errors import Refusal
+from trainers.files import atomic, require_writable, write_text
+
+FOLDER = Path("results")
+# Holds committed results, which no sweep may overwrite.
+RESERVED = "measured"
+FORMATS = {".md": render.to_markdown, ".csv": render.to_csv, ".tex": render.to_latex}
+
+
+@dataclass(frozen=True)
+class Results:
+    tables: list[Table]
+    files: list[Path]
+
+
+def results_folder(sweep: str) -> Path:
+    if sweep.lower() == RESERVED:
+        raise Refusal(f"{FOLDER / RESERVED} is kept for committed results. Rename the sweep file.")
+    require_writable(FOLDER / sweep, "Run the command from another folder.")
+    return FOLDER / sweep
+
+
+def publish(manifest: Manifest, records: Records) -> Results:
+    folder = results_folder(manifest.sweep)
+    results = Results([compile_table(table, records) for table in manifest.tables], [])
+    for table in results.tables:
+        render.print_table(table, Console())
+        for suffix, write in FORMATS.items():
+            results.files.append(folder / f"{table.name}{suffix}")
+            write_text(results.files[-1], write(table))
+    results.files.append(folder / "evaluations.parquet")
+    with atomic(results.files[-1]) as draft:
+        evaluations_frame(manifest, records).to_parquet(draft, engine="pyarrow", index=False)
+    return results

@@ -1,0 +1,164 @@
+"""The MLflow store, and how this project reads it.
+
+All that a table needs is kept in tags, and so in the database. MLflow finds artifacts by absolute
+path, and a store that has moved would lose them.
+"""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Experiment, Run, RunTag, ViewType
+from mlflow.exceptions import MlflowException
+from sqlalchemy.engine import make_url
+from sqlalchemy.exc import SQLAlchemyError
+
+from orchestrator.manifest import Manifest
+from trainers.data.cache import cache_root
+from trainers.errors import Refusal
+from trainers.files import require_writable
+from trainers.identity import digest
+from trainers.records import EvaluationRecord, check_format
+
+STORE_FORMAT = 1
+FORMAT_TAG = "store_format"
+TRIALS = "few-shot trials"
+TABLES = "few-shot tables"
+DEFAULT_FILE = "mlflow.db"
+TRIAL_TAG = "trial_id"
+EVALUATION_TAG = "record.evaluation."
+MANIFEST_TAG = "record.manifest"
+# Under MLflow's limit for a tag's value, which it enforces by cutting the rest off.
+TAG_LENGTH = 7500
+
+
+def long_tags(key: str, text: str) -> list[RunTag]:
+    """Text of any length as the tags key/0, key/1 and so on. `key` itself, last, counts them."""
+    pieces = [text[start : start + TAG_LENGTH] for start in range(0, len(text), TAG_LENGTH)]
+    tags = [RunTag(f"{key}/{index}", piece) for index, piece in enumerate(pieces)]
+    return [*tags, RunTag(key, str(len(pieces)))]
+
+
+def read_long_tags(tags: Mapping[str, str], prefix: str) -> Iterator[str]:
+    for key, count in tags.items():
+        if key.startswith(prefix) and "/" not in key:
+            yield "".join(tags[f"{key}/{index}"] for index in range(int(count)))
+
+
+def evaluations_in(run: Run) -> Iterator[EvaluationRecord]:
+    return map(EvaluationRecord.from_json, read_long_tags(run.data.tags, EVALUATION_TAG))
+
+
+def default_uri() -> str:
+    # SQLAlchemy reads a bare ? or % in a path as URL syntax.
+    path = Path(DEFAULT_FILE).absolute().as_posix().replace("%", "%25").replace("?", "%3F")
+    return f"sqlite:///{path}"
+
+
+@dataclass
+class Store:
+    """Reading creates nothing; the first write creates the store."""
+
+    uri: str = field(default_factory=lambda: os.environ.get("MLFLOW_TRACKING_URI") or default_uri())
+
+    @cached_property
+    def file(self) -> Path | None:
+        if not self.uri.startswith("sqlite:"):
+            return None
+        return Path(make_url(self.uri).database or DEFAULT_FILE).absolute()
+
+    def lock(self) -> FileLock:
+        """Keeps two commands on one machine from creating the same thing twice."""
+        folder = cache_root() / "locks"
+        folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder / digest(str(self.file or self.uri)), is_singleton=True)
+
+    @cached_property
+    def client(self) -> MlflowClient:
+        for noisy in ("mlflow", "alembic"):
+            logging.getLogger(noisy).setLevel(logging.WARNING)
+        # Otherwise a server prints two links for every run, in the middle of the progress.
+        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+        if self.file:
+            self._check_file(self.file)
+        try:
+            with self.lock():
+                client = MlflowClient(self.uri)
+                client.get_experiment_by_name(TRIALS)
+        except (MlflowException, SQLAlchemyError) as error:
+            raise Refusal(
+                f"Cannot open the MLflow store: {str(error).splitlines()[0]} "
+                "MLFLOW_TRACKING_URI chooses the store."
+            ) from error
+        return client
+
+    @staticmethod
+    def _check_file(file: Path) -> None:
+        """MLflow would retry each of these for minutes."""
+        remedy = "Move it away, or set MLFLOW_TRACKING_URI to another store."
+        if not file.exists():
+            require_writable(file.parent, "Set MLFLOW_TRACKING_URI to another store.")
+        elif not file.is_file():
+            raise Refusal(f"{file} is not a file. {remedy}")
+        else:
+            with file.open("rb") as stream:
+                if stream.read(6) not in (b"", b"SQLite"):
+                    raise Refusal(f"{file} is not an SQLite database. {remedy}")
+
+    def _experiment(self, name: str) -> Experiment | None:
+        if self.file and not self.file.exists():
+            return None
+        experiment = self.client.get_experiment_by_name(name)
+        if experiment is None:
+            return None
+        check_format(int(experiment.tags.get(FORMAT_TAG, 1)), STORE_FORMAT, "The MLflow store")
+        if experiment.lifecycle_stage != "active":
+            raise Refusal(
+                f"The MLflow experiment {name!r} was deleted. Bring it back with `mlflow "
+                f"experiments restore --experiment-id {experiment.experiment_id}`, or set "
+                "MLFLOW_TRACKING_URI to a new store."
+            )
+        return experiment
+
+    def check(self, name: str) -> None:
+        """Refuses an experiment that cannot take runs."""
+        self._experiment(name)
+
+    def experiment_id(self, name: str) -> str:
+        with self.lock():
+            if experiment := self._experiment(name):
+                return str(experiment.experiment_id)
+            # Beside the database, and not in an `mlruns` wherever the command happens to start.
+            artifacts = (self.file.parent / "mlartifacts").as_uri() if self.file else None
+            # Without this tag the UI opens on its GenAI view.
+            tags = {
+                "mlflow.experimentKind": "custom_model_development",
+                FORMAT_TAG: str(STORE_FORMAT),
+            }
+            return self.client.create_experiment(name, artifacts, tags)
+
+    def runs(self, name: str, view: int = ViewType.ACTIVE_ONLY, where: str = "") -> Iterator[Run]:
+        """Newest first."""
+        experiment, token = self._experiment(name), None
+        while experiment:
+            page = self.client.search_runs(
+                [experiment.experiment_id], where, view, page_token=token
+            )
+            yield from page
+            if not (token := page.token):
+                return
+
+    def evaluations(self) -> dict[str, EvaluationRecord]:
+        oldest_first = reversed(list(self.runs(TRIALS)))
+        return {each.evaluation_id: each for run in oldest_first for each in evaluations_in(run)}
+
+    def manifests(self) -> list[Manifest]:
+        """The one most recently run first."""
+        runs = sorted(self.runs(TABLES), key=lambda run: run.info.end_time or 0, reverse=True)
+        texts = (text for run in runs for text in read_long_tags(run.data.tags, MANIFEST_TAG))
+        return [Manifest.from_json(text) for text in texts]

@@ -1,0 +1,45 @@
+"""A sweep's own MLflow run: its manifest, and its tables where the UI shows them."""
+
+from mlflow.entities import Param, RunTag
+
+from orchestrator.manifest import Manifest
+from orchestrator.render import to_markdown
+from orchestrator.results import Results
+from orchestrator.store import MANIFEST_TAG, TABLES, TAG_LENGTH, Store, long_tags
+from trainers.identity import digest
+
+IDENTITY_TAG = "manifest_id"
+DESCRIPTION_TAG = "mlflow.note.content"
+OVERFLOW = "The other tables are under Artifacts."
+
+
+def record_manifest(store: Store, manifest: Manifest, flags: dict[str, str]) -> str:
+    """Returns the run's id. Repeating a command finds its run again."""
+    client, text = store.client, manifest.to_json()
+    with store.lock():
+        run = next(store.runs(TABLES, where=f"tags.{IDENTITY_TAG} = '{digest(text)}'"), None)
+        if run is None:
+            selectors = [f"--{k} {v}" for k, v in flags.items() if k not in ("budget", "data")]
+            name = f"{manifest.sweep} ({' '.join([flags['budget'], *selectors])})"
+            run = client.create_run(store.experiment_id(TABLES), run_name=name[:250])
+            client.log_batch(
+                run.info.run_id,
+                params=[Param(*pair) for pair in ({"sweep": manifest.sweep} | flags).items()],
+                tags=[*long_tags(MANIFEST_TAG, text), RunTag(IDENTITY_TAG, digest(text))],
+            )
+    # Never RUNNING, so that a killed driver cannot leave it so. The end time orders manifests.
+    client.set_terminated(run.info.run_id, "SCHEDULED")
+    return str(run.info.run_id)
+
+
+def record_tables(store: Store, run_id: str, results: Results, status: str) -> None:
+    description = ""
+    for table in map(to_markdown, results.tables):
+        if len(description) + len(table) > TAG_LENGTH:
+            description += OVERFLOW
+            break
+        description += table + "\n"
+    store.client.set_tag(run_id, DESCRIPTION_TAG, description)
+    for path in results.files:
+        store.client.log_artifact(run_id, str(path))
+    store.client.set_terminated(run_id, status)

@@ -1,0 +1,198 @@
+"""Recording trials in MLflow, one run each. Only the driver does this."""
+
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.exceptions import MlflowException
+
+import trainers
+from orchestrator.names import metric_suffix, trial_name
+from orchestrator.store import (
+    EVALUATION_TAG,
+    TRIAL_TAG,
+    TRIALS,
+    Store,
+    evaluations_in,
+    long_tags,
+)
+from trainers.files import atomic
+from trainers.identity import Evaluation, Trial
+from trainers.options import Role, show
+from trainers.records import EvaluationRecord, Point, TrainingRecord
+from trainers.storage import Storage
+
+TRAINED_TAG = "trained"
+ERROR_TAG = "error"
+
+
+@cache
+def git_commit() -> str | None:
+    """Of this project's checkout, marked if it has uncommitted changes."""
+    checkout = Path(trainers.__file__).parents[1]
+    if not (checkout / ".git").exists():
+        return None
+    command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=40"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+    except FileNotFoundError:
+        return None
+
+
+def _metrics(values: dict[str, float], step: int = 0) -> list[Metric]:
+    return [Metric(name, value, int(time.time() * 1000), step) for name, value in values.items()]
+
+
+class Tracker:
+    def __init__(self, store: Store, storage: Storage, budget: str) -> None:
+        self.store = store
+        self.storage = storage
+        self.budget = budget
+        self.run_ids: dict[str, str] = {}
+        self.trained: set[str] = set()
+        self.evaluated: set[str] = set()
+        # Trials whose only runs a user deleted: they are to be done again.
+        self.deleted: set[str] = set()
+        self.running: set[str] = set()
+        self._logged_step: dict[str, int] = {}
+        for run in reversed(list(store.runs(TRIALS, ViewType.ALL))):
+            if run.info.lifecycle_stage == "active":
+                self._adopt(run)
+            elif TRIAL_TAG in run.data.tags and TRAINED_TAG in run.data.tags:
+                self.deleted.add(run.data.tags[TRIAL_TAG])
+        self.deleted -= self.run_ids.keys()
+
+    def _adopt(self, run: Run) -> None:
+        if trial_id := run.data.tags.get(TRIAL_TAG):
+            self.run_ids[trial_id] = run.info.run_id
+            self.evaluated |= {each.evaluation_id for each in evaluations_in(run)}
+            if TRAINED_TAG in run.data.tags:
+                self.trained.add(trial_id)
+
+    def _run_id(self, trial: Trial) -> str:
+        if trial.id not in self.run_ids:
+            with self.store.lock():
+                # Another sweep may have started it since this one looked.
+                where = f"tags.{TRIAL_TAG} = '{trial.id}'"
+                self._adopt(next(self.store.runs(TRIALS, where=where), None) or self._create(trial))
+        return self.run_ids[trial.id]
+
+    def _create(self, trial: Trial) -> Run:
+        tags = {
+            TRIAL_TAG: trial.id,
+            "budget": self.budget,
+            "data_fingerprint": trial.fingerprint,
+            "first_stage_trial_id": trial.parent.id if trial.parent else None,
+            "mlflow.source.name": "orchestrator.sweep",
+            "mlflow.source.git.commit": git_commit(),
+        }
+        return self.store.client.create_run(
+            self.store.experiment_id(TRIALS),
+            tags={key: value for key, value in tags.items() if value},
+            run_name=trial_name(trial, self.budget),
+        )
+
+    def log_points(self, trial: Trial, points: Iterable[Point]) -> None:
+        """Skips steps that are already there, which a restart sends again."""
+        client, run_id = self.store.client, self._run_id(trial)
+        if trial.id not in self.running:
+            client.update_run(run_id, "RUNNING")
+            self.running.add(trial.id)
+            values = trial.config.values(Role.TRAINING)
+            client.log_batch(run_id, params=[Param(k, show(v)) for k, v in values.items()])
+            steps = [metric.step for metric in client.get_metric_history(run_id, "loss")]
+            self._logged_step[trial.id] = max(steps, default=0)
+        fresh = [dict(point) for point in points if point["step"] > self._logged_step[trial.id]]
+        steps = [int(point.pop("step")) for point in fresh]
+        metrics = [
+            m for point, step in zip(fresh, steps, strict=True) for m in _metrics(point, step)
+        ]
+        client.log_batch(run_id, metrics)
+        self._logged_step[trial.id] = max([self._logged_step[trial.id], *steps])
+
+    def log_finished(self, evaluations: Iterable[Evaluation]) -> None:
+        """Records whatever the storage holds of these and MLflow does not."""
+        for evaluation in evaluations:
+            for trial in evaluation.trial.chain:
+                if trial.id not in self.trained and (training := self.storage.training(trial)):
+                    self._log_training(trial, training)
+            if evaluation.id in self.evaluated or evaluation.trial.id not in self.trained:
+                continue
+            if record := self.storage.evaluation(evaluation):
+                self._log_evaluation(evaluation, record)
+
+    def _log_training(self, trial: Trial, record: TrainingRecord) -> None:
+        client, run_id = self.store.client, self._run_id(trial)
+        self.log_points(trial, record.history)
+        for path in (self.storage.model(trial), self.storage.training_file(trial)):
+            client.log_artifact(run_id, str(path))
+        figures = {
+            "best_step": record.best_step,
+            "best_val_accuracy": record.val_accuracy,
+            "train_seconds": record.seconds,
+        }
+        tags = {f"version.{name}": version for name, version in record.versions.items()}
+        tags |= {"hardware": record.hardware, "resumed": str(record.resumed).lower()}
+        client.log_batch(run_id, _metrics(figures), tags=[RunTag(*pair) for pair in tags.items()])
+        self._finish(trial)
+        # Last, so that whatever was cut short above is sent again.
+        client.set_tag(run_id, TRAINED_TAG, "true")
+        self.trained.add(trial.id)
+
+    def _finish(self, trial: Trial) -> None:
+        client, run_id = self.store.client, self._run_id(trial)
+        if ERROR_TAG in client.get_run(run_id).data.tags:
+            client.delete_tag(run_id, ERROR_TAG)
+        client.set_terminated(run_id)
+        self.running.discard(trial.id)
+
+    def _log_evaluation(self, evaluation: Evaluation, record: EvaluationRecord) -> None:
+        suffix = metric_suffix(evaluation)
+        figures = {
+            f"test_accuracy{suffix}": record.accuracy,
+            f"test_ci95{suffix}": record.ci95,
+            f"test_seconds{suffix}": record.test_seconds,
+        }
+        tags = long_tags(EVALUATION_TAG + evaluation.id, record.to_json())
+        self.store.client.log_batch(self._run_id(evaluation.trial), _metrics(figures), tags=tags)
+        self.evaluated.add(evaluation.id)
+
+    def log_failure(self, trial: Trial, reason: str) -> None:
+        """A trained trial that failed only at being scored one way stays finished."""
+        self.store.client.set_tag(self._run_id(trial), ERROR_TAG, reason)
+        if trial.id not in self.trained:
+            self.log_points(trial, [])
+            self.store.client.set_terminated(self._run_id(trial), "FAILED")
+            self.running.discard(trial.id)
+
+    def close(self) -> None:
+        """Leaves none of this command's runs RUNNING."""
+        while self.running:
+            self.store.client.set_terminated(self.run_ids[self.running.pop()], "KILLED")
+
+    def forget(self, trial: Trial) -> None:
+        """Drops a trial's files, and moves its run to MLflow's deleted runs."""
+        self.storage.forget(trial)
+        if run_id := self.run_ids.pop(trial.id, None):
+            run = self.store.client.get_run(run_id)
+            self.evaluated -= {each.evaluation_id for each in evaluations_in(run)}
+            self.store.client.delete_run(run_id)
+        self.trained.discard(trial.id)
+
+    def restore(self, trial: Trial) -> bool:
+        """Puts a recorded trial's model back in the storage, if MLflow still has it."""
+        for path in (self.storage.model(trial), self.storage.training_file(trial)):
+            with tempfile.TemporaryDirectory() as folder:
+                try:
+                    copy = self.store.client.download_artifacts(
+                        self.run_ids[trial.id], path.name, folder
+                    )
+                except (MlflowException, OSError):
+                    return False
+                with atomic(path) as draft:
+                    draft.write_bytes(Path(copy).read_bytes())
+        return True

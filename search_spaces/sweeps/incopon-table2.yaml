@@ -1,0 +1,14 @@
+version: 1
+title: InCoPoN's concept weighting
+published: {paper: incopon, table: 2}
+note: >-
+  The rows score one trained model. The paper's text defines a weight as the inverse of the
+  probability and then argues for the probability itself, so both are here.
+options: {method: incopon, backbone: conv4}
+rows:
+  - {label: equal weights, options: {weighting: equal}}
+  - {label: probability weights, options: {weighting: probability}}
+  - {label: inverse weights, options: {weighting: inverse}}
+columns:
+  dataset: [cub]
+  shots: [5, 1]

@@ -1,0 +1,45 @@
+"""What the commands share: common flags, and refusals without a traceback."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trainers.errors import Refusal
+
+FAILED = 1
+REFUSED = 2
+INTERRUPTED = 130
+
+DataFlag = Annotated[
+    Path | None,
+    typer.Option(
+        "--data",
+        envvar="FEWSHOT_DATA",
+        metavar="DIR",
+        help="Where the data sets are.",
+        show_default="./data",
+    ),
+]
+BudgetFlag = Annotated[
+    str | None,
+    typer.Option(
+        "--budget",
+        envvar="FEWSHOT_BUDGET",
+        metavar="B",
+        help="demo, quick or paper.",
+        show_default="demo without --data, quick with it",
+    ),
+]
+
+
+def run_command(command: Callable[..., None]) -> None:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command()(command)
+    try:
+        app()
+    except Refusal as refusal:
+        print(f"Refused: {refusal}", file=sys.stderr)
+        sys.exit(REFUSED)
