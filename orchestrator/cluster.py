@@ -66,7 +66,7 @@ def this_machine() -> Node:
 def start_local_ray(node: Node) -> None:
     """On loopback, contacting nothing outside. Call it before anything else imports ray."""
     # By default Ray's workers yield to everything else, and crawl on a machine that is in use.
-    os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
+    os.environ.setdefault("RAY_worker_niceness", "0")
     # Without this, Ray listens on every interface and opens a socket toward a public DNS server.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     import ray

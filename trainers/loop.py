@@ -47,7 +47,7 @@ class Loop:
         self.checkpoint = checkpoint
         self.config = learner.config
         trainable = [weight for weight in learner.parameters() if weight.requires_grad]
-        self.optimiser = torch.optim.Adam(trainable, self.config.lr, foreach=True)
+        self.optimiser = torch.optim.Adam(trainable, self.config.lr)
         self.state = State()
 
     def run(self, validate: Callable[[], float], report: Callable[[Point], None]) -> State:

@@ -1,0 +1,26 @@
+import os
+
+import pytest
+import torch
+
+from trainers import hardware
+from trainers.data.synthetic import Synthetic
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    """No test touches the user's cache, store or cluster."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("FEWSHOT_") or name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+                patch.delenv(name)
+        patch.setenv("FEWSHOT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        torch.set_num_threads(1)
+        hardware.keep_freed_memory()
+        yield
+
+
+@pytest.fixture(scope="session")
+def synthetic():
+    return Synthetic("synthetic")

@@ -1,0 +1,123 @@
+"""Small synthetic data sets in the benchmarks' layouts, and the commands as users run them."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from trainers.data.synthetic import IMAGES_A_CLASS, Synthetic
+from trainers.identity import Evaluation
+from trainers.methods import make_config
+from trainers.storage import Storage
+from trainers.trial import Trainer
+
+ROOT = Path(__file__).parents[1]
+REAL_DATA = ROOT.parent / "shared" / "data"
+CPU = torch.device("cpu")
+TINY = {
+    "width": 8,
+    "image_size": 32,
+    "ways": 2,
+    "shots": 2,
+    "queries": 2,
+    "train_episodes": 4,
+    "val_every": 2,
+    "val_episodes": 4,
+    "test_episodes": 6,
+    "test_queries": 2,
+    "device": "cpu",
+}
+TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
+
+
+def tiny(method="protonet", **options):
+    return make_config({"method": method, "dataset": "synthetic", **TINY, **options})
+
+
+def evaluate(config, catalog, folder, device=CPU):
+    """Trains and tests. Returns the evaluation's record and the last stage's."""
+    trainer, evaluation = (
+        Trainer(catalog, Storage(folder), device),
+        Evaluation(config, catalog.fingerprint),
+    )
+    return trainer.evaluate(evaluation), trainer.train(evaluation.trial)
+
+
+def write_cub(data, numbers=range(1, 9), images=6, parts=True):
+    """`images` is one count, or a count for each class number."""
+    root, source = data / "CUB_200_2011", Synthetic("synthetic")
+    files = {"classes.txt": [], "images.txt": [], "image_class_labels.txt": []}
+    locations = []
+    for position, number in enumerate(numbers):
+        name = f"{number:03}.Creature"
+        (root / "images" / name).mkdir(parents=True)
+        files["classes.txt"].append(f"{number} {name}")
+        for index in range(images[number] if isinstance(images, dict) else images):
+            image, points = source.read(position * IMAGES_A_CLASS + index)
+            image.save(root / "images" / name / f"{index}.jpg")
+            image_id = len(files["images.txt"]) + 1
+            files["images.txt"].append(f"{image_id} {name}/{index}.jpg")
+            files["image_class_labels.txt"].append(f"{image_id} {number}")
+            for part, (x, y) in enumerate(points, start=1):
+                where = "0.0 0.0 0" if np.isnan(x) else f"{x:.1f} {y:.1f} 1"
+                locations.append(f"{image_id} {part} {where}")
+    if parts:
+        (root / "parts").mkdir()
+        files["parts/parts.txt"] = [f"{n} {name}" for n, name in enumerate(source.part_names, 1)]
+        files["parts/part_locs.txt"] = locations
+    for name, lines in files.items():
+        (root / name).write_text("".join(f"{line}\n" for line in lines))
+    return root
+
+
+def write_mini_imagenet(data, images=6):
+    root, source = data / "mini-imagenet", Synthetic("synthetic")
+    (root / "images").mkdir(parents=True)
+    for split, listing in enumerate(["train.csv", "val.csv", "test.csv"]):
+        lines = ["filename,label"]
+        for label in (2 * split, 2 * split + 1):
+            for index in range(images):
+                source.read(label * IMAGES_A_CLASS + index)[0].save(
+                    root / f"images/n{label}_{index}.jpg"
+                )
+                lines.append(f"n{label}_{index}.jpg,n{label}")
+        (root / listing).write_text("\n".join(lines))
+    return root
+
+
+def start(folder, *arguments, env=None, **options):
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=folder,
+        env={**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1", **(env or {})},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        **options,
+    )
+
+
+def python(folder, *arguments, status=0, env=None):
+    with start(folder, *arguments, env=env) as process:
+        try:
+            out, err = process.communicate(timeout=900)
+        finally:
+            process.kill()
+    assert process.returncode == status, out + err
+    assert "Traceback" not in err, err
+    return subprocess.CompletedProcess(arguments, status, out, err)
+
+
+def sweep(folder, *arguments, **expected):
+    return python(folder, "-m", "orchestrator.sweep", *arguments, **expected)
+
+
+def report(folder, *arguments, **expected):
+    return python(folder, "-m", "orchestrator.report", *arguments, **expected)
+
+
+def train(folder, *arguments, **expected):
+    return python(folder, "-m", "trainers.train", *arguments, **expected)

@@ -1,0 +1,113 @@
+"""The methods learn what they claim to, on synthetic creatures whose truth is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.helpers import CPU
+from trainers.budgets import load_budget
+from trainers.data.loader import Loader
+from trainers.data.synthetic import TELLING_PARTS
+from trainers.evaluation import count_correct
+from trainers.identity import Evaluation
+from trainers.methods.patches import patch_side
+from trainers.models import load_model
+from trainers.storage import Storage
+from trainers.trial import Trainer
+
+
+@pytest.fixture(scope="module")
+def trained(synthetic, tmp_path_factory):
+    """A method at the demo budget: its test accuracy, its learner and a loader."""
+    trainer = Trainer(synthetic, Storage(tmp_path_factory.mktemp("trials")), CPU)
+
+    def get(method, **options):
+        config = load_budget("demo").resolve({"method": method, **options})
+        evaluation = Evaluation(config, synthetic.fingerprint)
+        accuracy = trainer.evaluate(evaluation).accuracy
+        learner = load_model(trainer.storage.model(evaluation.trial), config)
+        return accuracy, learner, Loader(synthetic, config, CPU)
+
+    return get
+
+
+def novel_views(loader):
+    return loader.test_views(np.concatenate([c.images for c in loader.catalog.split("novel")]))
+
+
+@torch.no_grad()
+def telling_parts_covered(learner, loader):
+    views, size = novel_views(loader), learner.config.image_size
+    offsets = size * views.parts[:, :, None] - learner.corners(views.images)[:, None]
+    covered = ((offsets >= 0) & (offsets < patch_side(size))).all(dim=-1).any(dim=-1)
+    telling = [loader.catalog.part_names.index(name) for name in TELLING_PARTS]
+    return covered[:, telling][views.visible[:, telling]].float().mean().item()
+
+
+def test_fewxat_looks_at_the_telling_parts_and_beats_both_controls(trained):
+    # Three seeds, because one agent in a few settles on two of the three parts.
+    agents = [trained("fewxat", seed=seed) for seed in range(3)]
+    covered = np.mean([telling_parts_covered(*agent[1:]) for agent in agents])
+    for control in ("random_patches", "centre_patches"):
+        accuracy, learner, loader = trained(control)
+        assert covered > telling_parts_covered(learner, loader) + 0.15, control
+        assert min(agent[0] for agent in agents) > accuracy + 10, control
+
+
+def test_the_second_stages_keep_the_first_stages_weights(trained):
+    for first, second, module in (
+        ("fewxat_agent", "fewxat", "agent"),
+        ("comet", "incopon", "encoder"),
+    ):
+        before, after = (trained(m)[1].get_submodule(module).state_dict() for m in (first, second))
+        assert all(torch.equal(before[name], after[name]) for name in before)
+
+
+@torch.no_grad()
+def test_incopon_finds_parts_far_above_chance(trained):
+    accuracy, learner, loader = trained("incopon")
+    views = novel_views(loader)
+    maps, logits = learner.detect(views.images)
+    side, cells = maps[0].shape[1], logits.argmax(dim=-1)
+    guesses = (torch.stack([cells % side, cells // side], dim=-1) + 0.5) / side
+
+    def found(guesses):
+        return ((guesses - views.parts).norm(dim=-1) < 0.15)[views.visible].float().mean()
+
+    # Chance is the same guesses on other images, which keeps whatever position alone gives away.
+    assert found(guesses) > 2.5 * found(guesses.roll(1, dims=0))
+    assert found(guesses) > 0.4
+    assert accuracy > 55
+
+
+def scores_before_and_after_scrambling(learner, loader, scramble_support=False):
+    """Episodes whose support is always a class's first five images, and never a query."""
+    rng = np.random.default_rng(0)
+    classes = np.array([each.images for each in loader.catalog.split("novel")])
+    episodes = np.stack([rng.permutation(classes)[:5] for _ in range(40)])
+    before = count_correct(learner, loader, episodes, shots=5)
+    parts = np.array(loader.data.parts)
+    scrambled = classes[:, 0 if scramble_support else 5 :].ravel()
+    parts[scrambled] = rng.uniform(-0.1, 1.1, parts[scrambled].shape)
+    loader.data = replace(loader.data, parts=parts)
+    return before, count_correct(learner, loader, episodes, shots=5)
+
+
+@pytest.mark.parametrize("weighting", ["probability", "equal", "inverse"])
+def test_incopon_never_reads_a_querys_annotations(trained, weighting):
+    before, after = scores_before_and_after_scrambling(*trained("incopon", weighting=weighting)[1:])
+    assert after == before
+
+
+def test_the_same_scrambling_ruins_comet(trained):
+    before, after = scores_before_and_after_scrambling(*trained("comet")[1:])
+    assert sum(after) < 0.8 * sum(before)
+
+
+@pytest.mark.parametrize(("source", "reads_them"), [("annotated", True), ("detected", False)])
+def test_support_annotations_are_read_only_when_asked_for(trained, source, reads_them):
+    _, learner, loader = trained("incopon", support_parts=source)
+    before, after = scores_before_and_after_scrambling(learner, loader, scramble_support=True)
+    assert (after != before) == reads_them

@@ -1,0 +1,118 @@
+import json
+
+import pytest
+import torch
+
+from tests.helpers import CPU, TINY_FLAGS, evaluate, tiny, train, write_cub
+from trainers.data.loader import Loader
+from trainers.errors import Diverged, Refusal
+from trainers.identity import Evaluation
+from trainers.models import load_model
+from trainers.storage import Storage
+from trainers.trial import Trainer
+
+
+def interrupted(config, catalog, folder, method):
+    """Stops the stage that `method` names just after its checkpoint at step 2."""
+
+    def stop(trial, point):
+        if trial.config.method == method and point["step"] == 3:
+            raise KeyboardInterrupt
+
+    evaluation = Evaluation(config, catalog.fingerprint)
+    with pytest.raises(KeyboardInterrupt):
+        Trainer(catalog, Storage(folder), CPU, stop).evaluate(evaluation)
+    (checkpoint,) = folder.rglob("checkpoint.pt")
+    return checkpoint
+
+
+@pytest.mark.parametrize(
+    ("method", "stage"),
+    [
+        ("fewxat", "fewxat_agent"),
+        ("fewxat", "fewxat"),
+        ("incopon", "comet"),
+        ("incopon", "incopon"),
+    ],
+)
+def test_resuming_gives_the_undisturbed_numbers(synthetic, tmp_path, method, stage):
+    config = tiny(method, train_episodes=8)
+    record, training = evaluate(config, synthetic, tmp_path / "undisturbed")
+    interrupted(config, synthetic, tmp_path / "resumed", stage)
+    record_again, training_again = evaluate(config, synthetic, tmp_path / "resumed")
+    assert (record_again.correct, training_again.history) == (record.correct, training.history)
+    assert training_again.resumed == (stage == method)
+    assert not list(tmp_path.rglob("checkpoint.pt"))
+
+
+def test_a_damaged_checkpoint_starts_the_trial_again(synthetic, tmp_path):
+    checkpoint = interrupted(tiny(), synthetic, tmp_path / "damaged", "protonet")
+    checkpoint.write_bytes(checkpoint.read_bytes()[:5000])
+    _, training = evaluate(tiny(), synthetic, tmp_path / "damaged")
+    assert training.history == evaluate(tiny(), synthetic, tmp_path / "whole")[1].history
+
+
+def test_m2_the_test_scores_the_best_checkpoint_and_logs_its_step(synthetic, tmp_path, monkeypatch):
+    def tested(folder, steps):
+        scores = iter([40, 70, 60, 50])
+        monkeypatch.setattr("trainers.trial.accuracy", lambda *_: next(scores))
+        config = tiny(train_episodes=steps, lr=0.05, test_episodes=50)
+        return evaluate(config, synthetic, tmp_path / folder)[0]
+
+    past_the_peak, at_the_peak, before = tested("a", 8), tested("b", 4), tested("c", 2)
+    assert (past_the_peak.best_step, past_the_peak.val_accuracy) == (4, 70)
+    assert past_the_peak.correct == at_the_peak.correct != before.correct
+
+
+def test_training_reads_no_novel_image(synthetic, tmp_path, monkeypatch):
+    read, fetch = set(), Loader._fetch
+    monkeypatch.setattr(Loader, "_fetch", lambda self, n: read.update(n) or fetch(self, n))
+    for config in (tiny("fewxat", reward="paper", num_steps=2), tiny("incopon")):
+        trial = Evaluation(config, synthetic.fingerprint).trial
+        Trainer(synthetic, Storage(tmp_path), CPU).train(trial)
+    splits = {each.split for each in synthetic.classes if read & set(each.images)}
+    assert splits == {"base", "validation"}
+
+
+@pytest.mark.parametrize("method", ["protonet", "fewxat", "incopon"])
+def test_divergence_is_an_error_and_not_a_figure(synthetic, tmp_path, method):
+    with pytest.raises(Diverged, match="lower lr"):
+        evaluate(tiny(method, lr=1e30), synthetic, tmp_path)
+
+
+def test_a_model_of_another_method_or_a_newer_format_is_refused(synthetic, tmp_path):
+    evaluate(tiny("centre_patches"), synthetic, tmp_path)
+    (path,) = tmp_path.rglob("model.pt")
+    with pytest.raises(Refusal, match="holds a centre_patches model"):
+        load_model(path, tiny("random_patches"))
+    torch.save(torch.load(path) | {"format": 99}, path)
+    with pytest.raises(Refusal, match="format 99"):
+        load_model(path)
+
+
+def test_the_command_ends_with_a_line_of_json(tmp_path):
+    write_cub(tmp_path / "my data")
+    options = ["method=incopon", *TINY_FLAGS[1::2]]
+    result = json.loads(train(tmp_path, "--data", "my data", "--out", "out", *options).stdout)
+    assert {"trial_id", "accuracy", "ci95", "train_seconds", "test_seconds"} <= result.keys()
+    assert (result["dataset"], result["budget"], result["shots"]) == ("cub", "quick", 2)
+    assert load_model(tmp_path / result["model"]).config.method == "incopon"
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("shot=1", "Did you mean 'shots'"),
+        ("shots", "Expected KEY=VALUE"),
+        ("shots=1.5", "whole number"),
+        ("lr=0,001", "such as 0.5 or 1e-3"),
+        ("lr=nan", "such as 0.5 or 1e-3"),
+        ("ways=1", "at least 2"),
+        ("backbone=resnet", "Did you mean 'resnet10'"),
+        ("alpha=1", "option of fewxat"),
+        ("dataset=cub", "cub was not found"),
+    ],
+)
+def test_the_command_refuses_bad_input(tmp_path, argument, message):
+    assert message in train(tmp_path, argument, status=2).stderr
+    assert not list(tmp_path.iterdir())
