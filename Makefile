@@ -8,7 +8,7 @@ ablations: install
 	$(BIN)/python -m orchestrator.sweep ablations $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -43,18 +43,27 @@ def _word(key: str, value: str) -> str:
 
 
 def _labelled(
-    lines: list[Line], forced: Mapping[str, str], methods: set[str], blank: str
+    lines: list[Line],
+    forced: Mapping[str, str],
+    methods: set[str],
+    blank: str,
+    implied: Mapping[str, str],
 ) -> dict[str, dict[str, str]]:
-    """Options by label. Lines that `forced` makes equal become one, and no label lies."""
+    """Options by label. Lines that `forced` makes equal become one, and no label lies.
+
+    A label speaks for the options that any of the lines sets, and for the `implied` ones.
+    """
+    spoken_for = {key for line in lines for key in line.options} | implied.keys()
     labelled: dict[str, dict[str, str]] = {}
     for line in lines:
         own = {key: canonical(key, value, methods) for key, value in line.options.items()}
         options = {key: forced.get(key, value) for key, value in own.items()}
         label = line.label or " ".join(_word(*pair) for pair in options.items()) or blank
         if line.label:
-            # An option that other lines set is part of this line's meaning too.
-            varied = sorted({key for other in lines for key in other.options} & forced.keys())
-            changed = [f"{key}={forced[key]}" for key in varied if own.get(key) != forced[key]]
+            meant = {**implied, **own}
+            changed = [
+                f"{k}={v}" for k, v in forced.items() if k in spoken_for and meant.get(k) != v
+            ]
             label += f" (run with {' '.join(changed)})" if changed else ""
         if labelled.setdefault(label, options) != options:
             raise Refusal(f"two different lines are labelled {label!r}. Rename one.")
@@ -74,8 +83,11 @@ def _grid(spec: TableSpec, budget: Budget, overrides: dict[str, str], seeds: int
     forced = ({"dataset": budget.dataset} if budget.dataset else {}) | overrides
 
     cells = []
-    columns = _labelled(spec.columns, forced, methods, "accuracy")
-    rows = _labelled(spec.rows, forced, methods, forced.get("method", min(methods)))
+    columns = _labelled(spec.columns, forced, methods, "accuracy", {})
+    method = spec.options.get("method", DEFAULT_METHOD)
+    one_method = not any("method" in column.options for column in spec.columns)
+    blank = forced.get("method", method) if one_method else "accuracy"
+    rows = _labelled(spec.rows, forced, methods, blank, {"method": method})
     for row, row_options in rows.items():
         if "method" in row_options and "method" not in overrides:
             check_option_names(row_options, [row_options["method"]])

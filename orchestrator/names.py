@@ -8,12 +8,18 @@ ALWAYS_NAMED = ("method", "dataset", "backbone", "shots")
 
 
 def trial_name(trial: Trial, budget: str) -> str:
-    """Such as "fewxat cub conv4 5-shot beta=0 (quick)": what is not at the budget's default."""
+    """Such as "fewxat beta=0 5-shot cub conv4 (quick)".
+
+    What differs from the budget's defaults comes early, because MLflow's list cuts names short.
+    """
     config = trial.config
     values = config.values(Role.TRAINING)
     usual = load_budget(budget).resolve({key: values[key] for key in ALWAYS_NAMED}).values()
-    unusual = [f"{key}={show(value)}" for key, value in values.items() if value != usual[key]]
-    words = [config.method, config.dataset, config.backbone, f"{config.shots}-shot", *unusual]
+    # Backwards, since a method's own options are declared last and tell the most.
+    unusual = [
+        f"{key}={show(values[key])}" for key in reversed(values) if values[key] != usual[key]
+    ]
+    words = [config.method, *unusual, f"{config.shots}-shot", config.dataset, config.backbone]
     return f"{' '.join(words)} ({budget})"
 
 

@@ -85,8 +85,10 @@ def _markdown_text(text: str) -> str:
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def to_markdown(table: Table) -> str:
-    header, *body = ([_markdown_text(cell) for cell in line] for line in _lines(*_blocks(table)))
+def to_markdown(table: Table, padding: str = "") -> str:
+    header, *body = (
+        [padding + _markdown_text(cell) for cell in line] for line in _lines(*_blocks(table))
+    )
     rule = ["---", *["---:"] * (len(header) - 1)]
     grid = "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *body))
     return f"### {_markdown_text(table.title)}\n\n{grid}\n\n{_markdown_text(table.caption)}\n"

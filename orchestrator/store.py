@@ -35,6 +35,7 @@ EVALUATION_TAG = "record.evaluation."
 MANIFEST_TAG = "record.manifest"
 # Under MLflow's limit for a tag's value, which it enforces by cutting the rest off.
 TAG_LENGTH = 7500
+NAME_LENGTH = 250
 
 
 def long_tags(key: str, text: str) -> list[RunTag]:

@@ -5,7 +5,7 @@ from mlflow.entities import Param, RunTag
 from orchestrator.manifest import Manifest
 from orchestrator.render import to_markdown
 from orchestrator.results import Results
-from orchestrator.store import MANIFEST_TAG, TABLES, TAG_LENGTH, Store, long_tags
+from orchestrator.store import MANIFEST_TAG, NAME_LENGTH, TABLES, TAG_LENGTH, Store, long_tags
 from trainers.identity import digest
 
 IDENTITY_TAG = "manifest_id"
@@ -21,7 +21,7 @@ def record_manifest(store: Store, manifest: Manifest, flags: dict[str, str]) -> 
         if run is None:
             selectors = [f"--{k} {v}" for k, v in flags.items() if k not in ("budget", "data")]
             name = f"{manifest.sweep} ({' '.join([flags['budget'], *selectors])})"
-            run = client.create_run(store.experiment_id(TABLES), run_name=name[:250])
+            run = client.create_run(store.experiment_id(TABLES), run_name=name[:NAME_LENGTH])
             client.log_batch(
                 run.info.run_id,
                 params=[Param(*pair) for pair in ({"sweep": manifest.sweep} | flags).items()],
@@ -34,7 +34,8 @@ def record_manifest(store: Store, manifest: Manifest, flags: dict[str, str]) -> 
 
 def record_tables(store: Store, run_id: str, results: Results, status: str) -> None:
     description = ""
-    for table in map(to_markdown, results.tables):
+    # The UI draws a table's cells with no space between them.
+    for table in (to_markdown(each, padding="&emsp;") for each in results.tables):
         if len(description) + len(table) > TAG_LENGTH:
             description += OVERFLOW
             break

@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
 import trainers
 from orchestrator.names import metric_suffix, trial_name
 from orchestrator.store import (
     EVALUATION_TAG,
+    NAME_LENGTH,
     TRIAL_TAG,
     TRIALS,
     Store,
@@ -90,11 +91,14 @@ class Tracker:
             "mlflow.source.name": "orchestrator.sweep",
             "mlflow.source.git.commit": git_commit(),
         }
-        return self.store.client.create_run(
+        run = self.store.client.create_run(
             self.store.experiment_id(TRIALS),
             tags={key: value for key, value in tags.items() if value},
-            run_name=trial_name(trial, self.budget),
+            run_name=trial_name(trial, self.budget)[:NAME_LENGTH],
         )
+        data = Dataset(trial.config.dataset, trial.fingerprint, source_type="local", source="{}")
+        self.store.client.log_inputs(run.info.run_id, [DatasetInput(data)])
+        return run
 
     def log_points(self, trial: Trial, points: Iterable[Point]) -> None:
         """Skips steps that are already there, which a restart sends again."""

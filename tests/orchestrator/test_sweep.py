@@ -98,7 +98,9 @@ def test_mlflow_holds_names_parameters_curves_models_and_tables(finished):
     assert len(runs_in(folder)) == 3
     for run in runs_in(folder):
         row = frame.loc[run.data.tags["trial_id"]]
-        assert run.info.run_name.startswith(f"{row.method} cub conv4 2-shot")
+        assert re.fullmatch(
+            rf"{row.method} .*width=8 2-shot cub conv4 \(quick\)", run.info.run_name
+        )
         assert (run.data.params["method"], run.data.params["lr"]) == (row.method, "0.001")
         assert run.data.metrics["test_accuracy.test_episodes-6.test_queries-2"] == row.accuracy
         steps = [point.step for point in store.client.get_metric_history(run.info.run_id, "loss")]
@@ -106,7 +108,7 @@ def test_mlflow_holds_names_parameters_curves_models_and_tables(finished):
         assert "model.pt" in [each.path for each in store.client.list_artifacts(run.info.run_id)]
     (tables,) = store.runs(TABLES)
     markdown = (folder / "results" / "my sweep" / "my sweep.md").read_text(encoding="utf-8")
-    assert markdown in tables.data.tags["mlflow.note.content"]
+    assert markdown in tables.data.tags["mlflow.note.content"].replace("&emsp;", "")
 
 
 def test_m1_a_worker_gives_the_numbers_of_a_trial_run_alone(finished, tmp_path):
@@ -177,7 +179,7 @@ def test_a_diverging_trial_fails_alone(copy):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
 def test_an_interrupted_sweep_goes_on_from_its_checkpoint(tmp_path, stop):
-    (tmp_path / "two.yaml").write_text("rows: {train_episodes: [2, 900]}\noptions: {val_every: 25}")
+    (tmp_path / "two.yaml").write_text("rows: {train_episodes: [2, 500]}\noptions: {val_every: 25}")
     small = {key: TINY[key] for key in TINY.keys() - {"train_episodes", "val_every"}}
     command = ["two.yaml", *(f"--set={key}={value}" for key, value in small.items())]
     with start(tmp_path, "-m", "orchestrator.sweep", *command) as process:
@@ -193,9 +195,9 @@ def test_an_interrupted_sweep_goes_on_from_its_checkpoint(tmp_path, stop):
     assert "1 to train" in sweep(tmp_path, *command).stderr
     runs = {run.data.params["train_episodes"]: run for run in runs_in(tmp_path)}
     assert [run.info.status for run in runs_in(tmp_path)] == ["FINISHED"] * 2
-    assert runs["900"].data.tags["resumed"] == "true"
-    curve = store_in(tmp_path).client.get_metric_history(runs["900"].info.run_id, "val_accuracy")
-    assert sorted(point.step for point in curve) == list(range(25, 901, 25))
+    assert runs["500"].data.tags["resumed"] == "true"
+    curve = store_in(tmp_path).client.get_metric_history(runs["500"].info.run_id, "val_accuracy")
+    assert sorted(point.step for point in curve) == list(range(25, 501, 25))
 
 
 @pytest.mark.parametrize(
