@@ -12,7 +12,6 @@ demo:
     val_episodes: 100
     lr: 3e-3
     min_crop: 0.7
-    detector_ratio: 1
 
 quick:
   seeds: 1

@@ -1,5 +1,6 @@
 """What the commands share: common flags, and refusals without a traceback."""
 
+import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -36,6 +37,9 @@ BudgetFlag = Annotated[
 
 
 def run_command(command: Callable[..., None]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label that the terminal cannot show must not cost a finished sweep its tables.
+        sys.stdout.reconfigure(errors="replace")
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.command()(command)
     try:

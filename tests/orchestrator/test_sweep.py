@@ -104,7 +104,7 @@ def test_mlflow_holds_names_parameters_curves_models_and_tables(finished):
         assert (run.data.params["method"], run.data.params["lr"]) == (row.method, "0.001")
         assert run.data.metrics["test_accuracy.test_episodes-6.test_queries-2"] == row.accuracy
         steps = [point.step for point in store.client.get_metric_history(run.info.run_id, "loss")]
-        assert sorted(steps) == ([1, 2] if row.method == "incopon" else [1, 2, 3, 4])
+        assert sorted(steps) == [1, 2, 3, 4]
         assert "model.pt" in [each.path for each in store.client.list_artifacts(run.info.run_id)]
     (tables,) = store.runs(TABLES)
     markdown = (folder / "results" / "my sweep" / "my sweep.md").read_text(encoding="utf-8")
@@ -147,6 +147,11 @@ def test_the_database_alone_rebuilds_the_tables_elsewhere(finished, tmp_path):
     shutil.copy(folder / "mlflow.db", tmp_path)
     assert report(tmp_path, "my sweep.yaml", *TINY_FLAGS).stdout == result.stdout
     pd.testing.assert_frame_equal(evaluations(tmp_path), evaluations(folder))
+
+
+def test_a_terminal_that_has_only_ascii_still_gets_its_tables(copy):
+    result = sweep(copy, *MINE, env={"PYTHONIOENCODING": "ascii"})
+    assert len(re.findall(r"\d \? \d", result.stdout)) == 3
 
 
 def test_results_that_mlflow_missed_are_recorded_without_training(finished, copy):

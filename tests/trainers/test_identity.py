@@ -19,7 +19,7 @@ def evaluation(method, fingerprint="data", **options):
         ("protonet", "b7ba691c1070daad", "49fd0aa066cd888a"),
         ("fewxat", "d3d702fb8c9b80be", "77fcff22d3b0bcd5"),
         ("comet", "4892b495c55eb48e", "c04647db6a72baf6"),
-        ("incopon", "cdc00d4a83be19b9", "cb67ecfd42df8a54"),
+        ("incopon", "c8e867c3a19d9476", "e69318b359f55865"),
     ],
 )
 def test_ids_are_pinned(method, trial_id, evaluation_id):

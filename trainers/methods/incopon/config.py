@@ -12,7 +12,7 @@ class InCoPoNConfig(ConceptConfig):
 
     locator: Literal["detectors"] = option("detectors", "what finds a query's parts")
     detector_ratio: float = option(
-        0.5, "the detectors' episodes, as a share of train_episodes", above=0, most=100
+        1.0, "the detectors' episodes, as a share of train_episodes", above=0, most=100
     )
     weighting: Literal["probability", "equal", "inverse"] = option(
         "probability", "a concept's weight, from its detector's probability", role=Role.SCORING
