@@ -40,10 +40,9 @@ def _records(cell: Cell, records: Records) -> list[EvaluationRecord]:
     return [records[each] for each in cell.evaluations if each and each in records]
 
 
-def _figure(cell: Cell, records: Records) -> Figure:
+def _figure(cell: Cell, records: Records, planned: int) -> Figure:
     scores = [record.episode_accuracies for record in _records(cell, records)]
     accuracy, ci95 = mean_and_interval(scores) if scores else (None, None)
-    planned = sum(map(bool, cell.evaluations))
     dataset = str(cell.options["dataset"])
     return Figure(
         cell.row, cell.column, dataset, accuracy, ci95, len(scores), planned, cell.published
@@ -51,16 +50,17 @@ def _figure(cell: Cell, records: Records) -> Figure:
 
 
 def compile_table(table: TableManifest, records: Records) -> Table:
-    """The selected cells; one that has not run reads as missing."""
+    """A cell that has not run reads as missing."""
     cells = [cell for cell in table.cells if any(cell.evaluations)]
+    seeds = max(sum(map(bool, cell.evaluations)) for cell in cells)
     used = [record for cell in cells for record in _records(cell, records)]
     synthetic = any(cell.options["dataset"] == "synthetic" for cell in cells)
     return Table(
         name=table.name,
         title=f"{table.name}: {table.title}" + (" (synthetic data)" if synthetic else ""),
-        caption=caption(table, cells, sorted({record.hardware for record in used})),
+        caption=caption(table, cells, seeds, sorted({record.hardware for record in used})),
         budget=table.budget,
-        figures=[_figure(cell, records) for cell in cells],
+        figures=[_figure(cell, records, seeds) for cell in table.cells],
     )
 
 

@@ -31,16 +31,17 @@ def _comparability(table: TableManifest, data: list[DataSummary]) -> str:
         reasons.append(f"the {table.budget} budget trains for less")
     if table.overrides.keys() - NEUTRAL_OVERRIDES:
         reasons.append("options are overridden")
+    if table.own_options is not None:
+        reasons.append("the sweep file is not a shipped one")
     return f"Not comparable with the paper's figures: {'; '.join(reasons)}." if reasons else ""
 
 
-def caption(table: TableManifest, cells: list[Cell], hardware: list[str]) -> str:
+def caption(table: TableManifest, cells: list[Cell], seeds: int, hardware: list[str]) -> str:
     def option(name: str, unit: str = "") -> str:
         values = dict.fromkeys(cell.options[name] for cell in cells)
         return " or ".join(f"{v:,}{unit}" if isinstance(v, int) else str(v) for v in values)
 
     data = [table.data[name] for name in dict.fromkeys(str(c.options["dataset"]) for c in cells)]
-    seeds = max(sum(map(bool, cell.evaluations)) for cell in cells)
     interval = (
         "1 seed; the 95% interval is over episodes alone, and seeds can differ by more."
         if seeds == 1
@@ -48,6 +49,7 @@ def caption(table: TableManifest, cells: list[Cell], hardware: list[str]) -> str
         "episodes' own variance."
     )
     overrides = ", ".join(f"{key}={value}" for key, value in table.overrides.items())
+    own = ", ".join(f"{key}={value}" for key, value in (table.own_options or {}).items())
     departures = ", ".join(dict.fromkeys(each for cell in cells for each in cell.departures))
     published = any(cell.published for cell in cells)
     sentences = [
@@ -57,6 +59,7 @@ def caption(table: TableManifest, cells: list[Cell], hardware: list[str]) -> str
         f"Budget: {table.budget} ({option('train_episodes')} training episodes, "
         f"{option('backbone')} at {option('image_size')} px).",
         interval,
+        own and f"Options: {own}.",
         overrides and f"Overrides: {overrides}.",
         f"Hardware: {'; '.join(hardware)}." if hardware else "",
         departures and f"Departures from the paper: {departures}.",

@@ -14,6 +14,8 @@ from trainers.errors import Refusal
 
 # Ray is used for small messages only, and would otherwise reserve a third of the memory.
 OBJECT_STORE_BYTES = 200_000_000
+# About what a Conv-4 trial needs. A laptop can have more cores than memory for that.
+BYTES_A_TRIAL = 1_500_000_000
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,13 @@ class Node:
     gpus: float
     # None on a cluster, where Ray does not say.
     mps: bool | None = None
+
+
+@dataclass(frozen=True)
+class Allotment:
+    resources: dict[str, float]
+    # How many trials run at once. None leaves it to a cluster, which may grow.
+    slots: int | None
 
 
 @dataclass(frozen=True)
@@ -106,13 +115,24 @@ def locate(address: str | None, request: Request) -> str | Node:
     return node
 
 
+def _local_allotment(node: Node, request: Request) -> Allotment:
+    import ray
+
+    resources = request.resources_on([node])
+    limits = [node.cpus / resources["cpu"], ray.cluster_resources()["memory"] / BYTES_A_TRIAL]
+    limits += [node.gpus / resources["gpu"]] if resources["gpu"] else []
+    return Allotment(resources, max(1, int(min(limits))))
+
+
 @contextmanager
-def connect(place: str | Node, request: Request) -> Iterator[dict[str, float]]:
-    """Yields a trial's resources, with Ray running."""
+def connect(place: str | Node, request: Request) -> Iterator[Allotment]:
+    """Ray runs until the block ends."""
     try:
         if isinstance(place, Node):
             start_local_ray(place)
-        yield request.resources_on([place] if isinstance(place, Node) else _join(place))
+            yield _local_allotment(place, request)
+        else:
+            yield Allotment(request.resources_on(_join(place)), slots=None)
     finally:
         if ray := sys.modules.get("ray"):
             ray.shutdown()

@@ -1,5 +1,6 @@
 """Carrying out a plan: run what is missing, and record what comes back."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,6 +17,8 @@ from trainers.data.cache import decoded
 from trainers.files import require_writable
 from trainers.identity import Evaluation, Trial
 from trainers.storage import Storage
+
+TRACKING_PAUSE_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Driver:
         self.names = {key: trial_name(trial, plan.budget) for key, trial in self.trials.items()}
         # The first line of the reason, by trial id.
         self.failures: dict[str, str] = {}
-        self._tracking_failed = False
+        self._track_again_at = 0.0
 
     def backlog(self, lost: frozenset[str] = frozenset()) -> Backlog:
         """Changes nothing. `lost` are trials whose models are gone."""
@@ -88,9 +91,9 @@ class Driver:
             self._say(f"Preparing {name} at {size} px.")
             decoded(self.plan.catalogs[name], size)
         self._say(f"Joining Ray at {address}." if address else "Starting Ray on this machine.")
-        with cluster.connect(place, request) as resources:
+        with cluster.connect(place, request) as allotment:
             on_start()
-            self._execute(self._prepare(backlog), resources)
+            self._execute(self._prepare(backlog), allotment)
 
     def _prepare(self, backlog: Backlog) -> Backlog:
         """Gives the storage the models that the backlog builds on, and takes stale ones away."""
@@ -110,7 +113,7 @@ class Driver:
         self.tracker.log_finished(self.plan.evaluations)
         return backlog
 
-    def _execute(self, backlog: Backlog, resources: dict[str, float]) -> None:
+    def _execute(self, backlog: Backlog, allotment: cluster.Allotment) -> None:
         # Not before now, because it imports ray.
         from orchestrator.tuning import run_jobs
 
@@ -118,16 +121,17 @@ class Driver:
         jobs = group_jobs(backlog.to_score, self.plan.data, self.storage)
         try:
             with progress.live:
-                run_jobs(jobs, resources, lambda event: self._handle(event, progress, backlog))
+                run_jobs(jobs, allotment, lambda event: self._handle(event, progress, backlog))
         finally:
             self.tracker.log_finished(backlog.to_score)
             self.tracker.close()
 
     def _handle(self, event: Event, progress: Progress, backlog: Backlog) -> None:
         trial = self.trials[event.trial_id]
-        if point := event.point:
-            progress.advance(trial.id, int(point["step"]))
-            self._track(lambda: self.tracker.log_points(trial, [point]))
+        if event.point is not None:
+            points = [event.point] if event.point else []
+            progress.advance(trial.id, int(event.point.get("step", 0)))
+            self._track(lambda: self.tracker.log_points(trial, points))
             return
         affected = [each for each in backlog.to_score if trial.id in each.trial.chain_ids]
         if error := event.error:
@@ -144,13 +148,13 @@ class Driver:
 
     def _track(self, log: Callable[[], None]) -> None:
         """An error here would end every running trial. The storage has the results for later."""
-        if self._tracking_failed:
+        if time.monotonic() < self._track_again_at:
             return
         try:
             log()
         except Exception as error:
-            self._tracking_failed = True
-            self._say(f"MLflow failed ({error}). Training goes on, and is recorded at the end.")
+            self._track_again_at = time.monotonic() + TRACKING_PAUSE_SECONDS
+            self._say(f"MLflow failed ({error}). Training goes on, and is recorded later.")
 
     def _say(self, line: str) -> None:
         self.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)

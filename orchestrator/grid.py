@@ -26,6 +26,8 @@ class Grid:
     cells: list[GridCell]
     # Those that reach this table.
     overrides: dict[str, str]
+    # The file's options for the whole table, less those that something else replaced.
+    table_options: dict[str, str]
 
 
 def _methods(spec: TableSpec) -> set[str]:
@@ -97,7 +99,10 @@ def _grid(spec: TableSpec, budget: Budget, overrides: dict[str, str], seeds: int
             config = budget.resolve({key: given[key] for key in given if key in has})
             configs = [replace(config, seed=config.seed + n) for n in range(seeds)]
             cells.append(GridCell(row, column, configs))
-    return Grid(spec, cells, overrides)
+    replaced = forced.keys() | {key for options in lines[1:] for key in options}
+    return Grid(
+        spec, cells, overrides, {k: v for k, v in spec.options.items() if k not in replaced}
+    )
 
 
 def read_overrides(given: Mapping[str, str], methods: set[str]) -> dict[str, str]:

@@ -24,6 +24,7 @@ class Event:
     """A worker's news of a trial. With neither point nor error, results are in the storage."""
 
     trial_id: str
+    # An empty point says that the trial has started.
     point: Point | None = None
     error: str | None = None
 

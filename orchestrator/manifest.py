@@ -44,6 +44,8 @@ class TableManifest:
     citation: str | None
     budget: str
     overrides: dict[str, str]
+    # What a user's own file sets for the whole table; None for a shipped file.
+    own_options: dict[str, str] | None
     # A digest of every cell's options and revisions, selected or not.
     definition: str
     data: dict[str, DataSummary]
@@ -70,6 +72,19 @@ class TableManifest:
 class Manifest:
     sweep: str
     tables: list[TableManifest]
+    # The names of the sweep's other tables, of which nothing was selected.
+    left_out: list[str]
+
+    def selected(self) -> "Manifest":
+        """Without the cells that were not selected."""
+        tables = [replace(t, cells=[c for c in t.cells if any(c.evaluations)]) for t in self.tables]
+        return replace(self, tables=tables)
+
+    @classmethod
+    def of(cls, sweep: str, names: list[str], tables: list[TableManifest]) -> "Manifest":
+        """Keeps those of `tables` that have an evaluation. `names` are all the sweep's tables."""
+        kept = {table.name: table for table in tables if table.evaluation_ids()}
+        return cls(sweep, list(kept.values()), [name for name in names if name not in kept])
 
     def to_json(self) -> str:
         return json.dumps({"format": MANIFEST_FORMAT, **asdict(self)}, separators=(",", ":"))
@@ -81,4 +96,5 @@ class Manifest:
         for table in content["tables"]:
             table["data"] = {name: DataSummary(**data) for name, data in table["data"].items()}
             table["cells"] = [Cell(**cell) for cell in table["cells"]]
-        return cls(content["sweep"], [TableManifest(**table) for table in content["tables"]])
+        tables = [TableManifest(**table) for table in content["tables"]]
+        return cls(content["sweep"], tables, content["left_out"])

@@ -8,7 +8,7 @@ from orchestrator.grid import Grid, resolve_grids
 from orchestrator.manifest import Cell, DataSummary, Manifest, TableManifest
 from orchestrator.published import citation, published_figure
 from orchestrator.selection import Filter
-from orchestrator.sweep_file import Sweep
+from orchestrator.sweep_file import Sweep, shipped_names
 from trainers.budgets import Budget
 from trainers.config import Config
 from trainers.data.catalog import SPLITS, Catalog
@@ -83,6 +83,7 @@ def _table_manifest(
         citation=citation(spec.published),
         budget=budget,
         overrides=grid.overrides,
+        own_options=None if spec.name in shipped_names() else grid.table_options,
         definition=digest(definition),
         data={name: _summary(catalogs[name]) for name in dict.fromkeys(used)},
         cells=cells,
@@ -119,7 +120,7 @@ def make_plan(
     stale = {trial.id for trial in redone}
     tables = [_table_manifest(grid, budget.name, chosen, catalogs) for grid in grids]
     return Plan(
-        manifest=Manifest(sweep.name, [table for table in tables if table.evaluation_ids()]),
+        manifest=Manifest.of(sweep.name, [table.name for table in tables], tables),
         budget=budget.name,
         data=data,
         catalogs=catalogs,

@@ -41,14 +41,20 @@ class Progress:
         self.names = names
         self.console = console
         self.failed = 0
+        self.most_at_once = 1
         self.seen: dict[str, _Seen] = {}
         self.live = Live(console=console, transient=True, auto_refresh=False)
         self.logged_at = time.monotonic()
 
     def advance(self, trial_id: str, step: int) -> None:
         now = time.monotonic()
-        seen = self.seen.setdefault(trial_id, _Seen(step, now, step, now))
-        seen.step, seen.time = step, now
+        seen = self.seen.get(trial_id)
+        if seen and seen.step:
+            seen.step, seen.time = step, now
+        else:
+            # The pace counts from the first point: before it lie set-up and any resumed steps.
+            self.seen[trial_id] = _Seen(step, now, step, now)
+        self.most_at_once = max(self.most_at_once, len(self.running()))
         if self.console.is_terminal:
             self._redraw()
         elif now - self.logged_at > SECONDS_BETWEEN_LOG_LINES:
@@ -93,7 +99,7 @@ class Progress:
             known = paces.get(kind(trial), every_pace)
             by_first_stage[trial.chain[0].id] += steps * sum(known) / len(known)
         work = list(by_first_stage.values())
-        return max([sum(work) / max(1, len(self.running())), *work])
+        return max([sum(work) / self.most_at_once, *work])
 
     def _log(self, line: str) -> None:
         self.console.print(Text(line), soft_wrap=True)

@@ -26,16 +26,14 @@ def _flags(table: TableManifest) -> str:
 
 
 def _select(table: TableManifest, keep: Filter, seeds: int | None) -> TableManifest:
-    cells = [
-        replace(
-            cell,
-            evaluations=[
-                each if keep.matches(cell.seed_options(index)) else None
-                for index, each in enumerate(cell.evaluations[:seeds])
-            ],
-        )
-        for cell in table.cells
-    ]
+    """A cell that matches stays, to read as missing if it never ran."""
+    cells = []
+    for cell in table.cells:
+        ids = cell.evaluations[:seeds]
+        wanted = [keep.matches(cell.seed_options(index)) for index in range(len(ids))]
+        if any(wanted):
+            ids = [each if kept else None for each, kept in zip(ids, wanted, strict=True)]
+            cells.append(replace(cell, evaluations=ids))
     return replace(table, cells=cells)
 
 
@@ -79,4 +77,4 @@ def recall(
     ]
     keep = Filter.read("--only", only, candidates)
     tables = [_select(table, keep, seeds) for table in tables]
-    return Manifest(stem, [table for table in tables if table.evaluation_ids()])
+    return Manifest.of(stem, names, tables)

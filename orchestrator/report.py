@@ -1,5 +1,6 @@
 """`python -m orchestrator.report`: a sweep's tables from MLflow alone, training nothing."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -35,6 +36,11 @@ def report(
     store = Store()
     manifest = recall(name, store.manifests(), budget, given, only or (), seeds)
     publish(manifest, store.evaluations())
+    if manifest.left_out:
+        flags = f"--budget {manifest.tables[0].budget} and these selectors"
+        print(
+            f"\nNothing has run with {flags} of: {', '.join(manifest.left_out)}.", file=sys.stderr
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A sweep's tables, printed and written under `results/`."""
 
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,9 @@ def results_folder(sweep: str) -> Path:
 def publish(manifest: Manifest, records: Records) -> Results:
     folder = results_folder(manifest.sweep)
     results = Results([compile_table(table, records) for table in manifest.tables], [])
+    # An earlier command's tables would pass for this one's. MLflow still has them.
+    for name, suffix in itertools.product(manifest.left_out, FORMATS):
+        (folder / f"{name}{suffix}").unlink(missing_ok=True)
     for table in results.tables:
         render.print_table(table, Console())
         for suffix, write in FORMATS.items():

@@ -19,6 +19,7 @@ from sqlalchemy.engine import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from orchestrator.manifest import Manifest
+from orchestrator.relocation import artifacts_beside, repoint_artifacts
 from trainers.data.cache import cache_root
 from trainers.errors import Refusal
 from trainers.files import require_writable
@@ -126,16 +127,18 @@ class Store:
             )
         return experiment
 
-    def check(self, name: str) -> None:
-        """Refuses an experiment that cannot take runs."""
-        self._experiment(name)
+    def prepare_for_writing(self) -> None:
+        """Refuses experiments that cannot take runs, and follows a store that has moved."""
+        for experiment in filter(None, map(self._experiment, (TRIALS, TABLES))):
+            if self.file:
+                repoint_artifacts(self.file, experiment.experiment_id, experiment.artifact_location)
 
     def experiment_id(self, name: str) -> str:
         with self.lock():
             if experiment := self._experiment(name):
                 return str(experiment.experiment_id)
             # Beside the database, and not in an `mlruns` wherever the command happens to start.
-            artifacts = (self.file.parent / "mlartifacts").as_uri() if self.file else None
+            artifacts = artifacts_beside(self.file) if self.file else None
             # Without this tag the UI opens on its GenAI view.
             tags = {
                 "mlflow.experimentKind": "custom_model_development",

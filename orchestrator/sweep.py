@@ -125,24 +125,25 @@ def _run(
 ) -> int:
     from orchestrator.driver import Driver
     from orchestrator.results import publish, results_folder
-    from orchestrator.store import TABLES, Store
+    from orchestrator.store import Store
     from orchestrator.sweep_run import record_manifest, record_tables
 
     folder = results_folder(plan.manifest.sweep)
     store = Store()
-    store.check(TABLES)
+    store.prepare_for_writing()
     driver = Driver(plan, store, storage, Console(stderr=True))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         # Recorded before training too, so that `report` can show a sweep that is under way.
         driver.run(address, cpus, gpus, lambda: record_manifest(store, plan.manifest, flags))
     except KeyboardInterrupt:
-        print("Interrupted. Repeat the command to go on from the checkpoints.", file=sys.stderr)
+        how = "the command without --redo" if plan.redo else "the command"
+        print(f"Interrupted. Repeat {how} to go on from the checkpoints.", file=sys.stderr)
         return INTERRUPTED
 
     records = store.evaluations()
     missing = sum(evaluation.id not in records for evaluation in plan.evaluations)
-    results = publish(plan.manifest, records)
+    results = publish(plan.manifest.selected(), records)
     run_id = record_manifest(store, plan.manifest, flags)
     record_tables(store, run_id, results, "FAILED" if missing else "FINISHED")
     print(f"\nThe tables are in {folder}. `mlflow ui` shows the runs.", file=sys.stderr)

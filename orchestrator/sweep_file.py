@@ -75,6 +75,8 @@ def _collect(path: Path, tables: dict[Path, TableSpec | None], including: tuple[
         raise Refusal(f"{path} includes itself.")
     content = read_yaml(path)
     try:
+        if path.stem.lower() in shipped_names() and path.parent != SHIPPED.resolve():
+            raise Refusal("a shipped sweep has this name, and results go by name. Rename the file.")
         content = _mapping(content, "the file", KEYS)
         if (version := content.get("version", "1")) != str(SWEEP_FORMAT):
             raise Refusal(f"version is {version!r}, and this release reads {SWEEP_FORMAT}.")

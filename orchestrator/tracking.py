@@ -59,7 +59,7 @@ class Tracker:
         # Trials whose only runs a user deleted: they are to be done again.
         self.deleted: set[str] = set()
         self.running: set[str] = set()
-        self._logged_step: dict[str, int] = {}
+        self._logged_steps: dict[str, set[int]] = {}
         for run in reversed(list(store.runs(TRIALS, ViewType.ALL))):
             if run.info.lifecycle_stage == "active":
                 self._adopt(run)
@@ -105,18 +105,16 @@ class Tracker:
         client, run_id = self.store.client, self._run_id(trial)
         if trial.id not in self.running:
             client.update_run(run_id, "RUNNING")
-            self.running.add(trial.id)
             values = trial.config.values(Role.TRAINING)
             client.log_batch(run_id, params=[Param(k, show(v)) for k, v in values.items()])
-            steps = [metric.step for metric in client.get_metric_history(run_id, "loss")]
-            self._logged_step[trial.id] = max(steps, default=0)
-        fresh = [dict(point) for point in points if point["step"] > self._logged_step[trial.id]]
-        steps = [int(point.pop("step")) for point in fresh]
-        metrics = [
-            m for point, step in zip(fresh, steps, strict=True) for m in _metrics(point, step)
-        ]
-        client.log_batch(run_id, metrics)
-        self._logged_step[trial.id] = max([self._logged_step[trial.id], *steps])
+            history = client.get_metric_history(run_id, "loss")
+            self._logged_steps[trial.id] = {metric.step for metric in history}
+            self.running.add(trial.id)
+        fresh = {int(point["step"]): point for point in points}
+        fresh = {step: fresh[step] for step in fresh if step not in self._logged_steps[trial.id]}
+        metrics = [each for step in fresh for each in _metrics(fresh[step], step)]
+        client.log_batch(run_id, [metric for metric in metrics if metric.key != "step"])
+        self._logged_steps[trial.id] |= fresh.keys()
 
     def log_finished(self, evaluations: Iterable[Evaluation]) -> None:
         """Records whatever the storage holds of these and MLflow does not."""

@@ -10,6 +10,7 @@ from typing import Any
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 
+from orchestrator.cluster import Allotment
 from orchestrator.jobs import Event, Job
 from orchestrator.worker import run_job
 
@@ -39,7 +40,7 @@ class _Relay(tune.Callback):
         for evaluation in job.evaluations:
             if not job.storage.evaluation(evaluation):
                 cut_short = job.storage.first_untrained(evaluation.trial) or evaluation.trial
-                reason = "its worker kept dying, perhaps for lack of memory"
+                reason = "its worker kept dying, perhaps for lack of memory; raise --cpus-per-trial"
                 self.handle(Event(cut_short.id, error=f"{reason}\n{trial.get_error()}"))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -47,7 +48,7 @@ class _Relay(tune.Callback):
         return {}
 
 
-def run_jobs(jobs: list[Job], resources: dict[str, float], handle: Callable[[Event], None]) -> None:
+def run_jobs(jobs: list[Job], allotment: Allotment, handle: Callable[[Event], None]) -> None:
     """Raises KeyboardInterrupt if a signal stopped it, after which Tune just returns."""
     os.environ.update(
         TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1",  # TensorBoard's would import torch
@@ -64,10 +65,13 @@ def run_jobs(jobs: list[Job], resources: dict[str, float], handle: Callable[[Eve
         # Tune's own files are scratch: a trial is found by its id in the storage.
         with tempfile.TemporaryDirectory(dir=jobs[0].storage.root, prefix=".tune-") as scratch:
             tune.Tuner(
-                tune.with_resources(run_job, resources),
+                tune.with_resources(run_job, allotment.resources),
                 param_space={"job": tune.grid_search(jobs)},
                 tune_config=tune.TuneConfig(
-                    reuse_actors=True, trial_dirname_creator=lambda trial: str(trial.trial_id)
+                    reuse_actors=True,
+                    # Also keeps the jobs' order: Tune takes queued trials in any order.
+                    max_concurrent_trials=allotment.slots,
+                    trial_dirname_creator=lambda trial: str(trial.trial_id),
                 ),
                 run_config=tune.RunConfig(
                     storage_path=scratch,

@@ -42,7 +42,9 @@ def _complete(evaluation: Evaluation, job: Job) -> None:
     device = hardware.choose_device(evaluation.config.device, cuda=bool(resources.get("GPU")))
     trainer = Trainer(catalog, job.storage, device, lambda t, point: _send(Event(t.id, point)))
     for trial in evaluation.trial.chain:
-        trainer.train(trial)
+        if not job.storage.training(trial):
+            _send(Event(trial.id, point={}))
+            trainer.train(trial)
         _send(Event(trial.id))
     trainer.evaluate(evaluation)
     _send(Event(evaluation.trial.id))

@@ -28,7 +28,7 @@ class Config:
     train_episodes: int = option(40_000, "training episodes", least=1, most=10_000_000)
     val_every: int = option(400, "training episodes between validations", least=1)
     val_episodes: int = option(600, "episodes in a validation", least=1, most=100_000)
-    lr: float = option(1e-3, "Adam's learning rate", above=0)
+    lr: float = option(1e-3, "Adam's learning rate", above=0, most=1e30)
     logit_scale: float | None = option(
         None, "multiplies squared distances; auto is 1/sqrt(embedding size)", above=0, paper=1.0
     )

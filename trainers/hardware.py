@@ -24,6 +24,8 @@ def choose_device(name: str, cuda: bool = True) -> torch.device:
     present = [kind for kind, count in found.items() if count] + ["cpu"]
     if name not in ("auto", *present):
         raise Refusal(f"device={name}, but PyTorch finds only: {', '.join(present)}. Use auto.")
+    # Otherwise convolutions on recent NVIDIA cards use TF32, and the recorded precision is untrue.
+    torch.backends.cudnn.allow_tf32 = False
     return torch.device(present[0] if name == "auto" else name)
 
 

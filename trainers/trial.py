@@ -5,10 +5,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 import trainers
 from trainers import hardware
+from trainers.config import Config
 from trainers.data.catalog import Catalog
 from trainers.data.episodes import fixed_episodes
 from trainers.data.loader import Loader
@@ -37,6 +40,10 @@ class Trainer:
             # Whoever held the lock may have finished it.
             return self.storage.training(trial) or self._train(trial)
 
+    def _validation_episodes(self, config: Config) -> NDArray[np.int64]:
+        images = config.shots + config.queries
+        return fixed_episodes(self.catalog, "validation", config.val_episodes, config.ways, images)
+
     def _train(self, trial: Trial) -> TrainingRecord:
         config, catalog = trial.config, self.catalog
         torch.manual_seed(config.seed)
@@ -44,9 +51,7 @@ class Trainer:
         if trial.parent:
             learner.inherit(load_model(self.storage.model(trial.parent)))
         loader = Loader(catalog, config, self.device)
-        episodes = fixed_episodes(
-            catalog, "validation", config.val_episodes, config.ways, config.shots + config.queries
-        )
+        episodes = self._validation_episodes(config)
         state = Loop(place(learner, self.device), loader, self.storage.checkpoint(trial)).run(
             validate=lambda: accuracy(learner, loader, episodes, config.shots),
             report=lambda point: self.report(trial, point),
@@ -77,6 +82,12 @@ class Trainer:
         config = evaluation.config
         learner = place(load_model(self.storage.model(evaluation.trial), config), self.device)
         loader = Loader(self.catalog, config, self.device)
+        val_accuracy = stages[-1].val_accuracy
+        if config != evaluation.trial.config:
+            # Training validated with the default scoring, not this one.
+            val_accuracy = accuracy(
+                learner, loader, self._validation_episodes(config), config.shots
+            )
         started = time.monotonic()
         images = config.shots + config.test_queries
         episodes = fixed_episodes(self.catalog, "novel", config.test_episodes, config.ways, images)
@@ -86,7 +97,7 @@ class Trainer:
             trial_id=evaluation.trial.id,
             options=config.values() | {"device": self.device.type},
             best_step=stages[-1].best_step,
-            val_accuracy=stages[-1].val_accuracy,
+            val_accuracy=val_accuracy,
             stage_seconds=[stage.seconds for stage in stages],
             test_seconds=time.monotonic() - started,
             hardware=stages[-1].hardware,

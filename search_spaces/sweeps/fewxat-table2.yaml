@@ -1,6 +1,7 @@
 version: 1
 title: FewXAT with and without the contrastive loss
 published: {paper: fewxat, table: 2}
+note: The tested classifier is trained afresh without that loss, which acts only through the agent.
 options: {method: fewxat, backbone: resnet10}
 rows:
   - label: with contrastive loss

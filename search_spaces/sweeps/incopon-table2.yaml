@@ -2,8 +2,8 @@ version: 1
 title: InCoPoN's concept weighting
 published: {paper: incopon, table: 2}
 note: >-
-  The rows score one trained model. The paper's text defines a weight as the inverse of the
-  probability and then argues for the probability itself, so both are here.
+  The rows score one model, whose checkpoint was chosen with probability weights. The paper defines
+  a weight as the inverse of the probability and then argues for the probability, so both are here.
 options: {method: incopon, backbone: conv4}
 rows:
   - {label: equal weights, options: {weighting: equal}}

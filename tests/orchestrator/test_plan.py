@@ -170,6 +170,12 @@ def test_s7_bad_sweep_files(plan_of, text, message):
         plan_of(text)
 
 
+def test_a_users_file_cannot_pass_for_a_shipped_one(tmp_path):
+    (tmp_path / "incopon-table3.yaml").write_text("options: {lr: 0.5}")
+    with pytest.raises(Refusal, match="Rename the file"):
+        plan(tmp_path / "incopon-table3.yaml")
+
+
 def test_a_users_file_includes_ours_and_shares_its_trials(plan_of):
     mine = plan_of("include: incopon-table3\nrows: {method: [comet, protonet]}")
     assert [table.name for table in mine.manifest.tables] == ["incopon-table3", "mine"]

@@ -140,6 +140,8 @@ def test_a_new_scoring_trains_nothing_even_without_the_storage(copy):
     assert "0 to train; 3 evaluations, 1 to score" in result.stderr
     assert run_ids(copy) == before
     assert list(evaluations(copy).weighting.dropna()) == ["equal"]
+    every_run = [*runs_in(copy), *store_in(copy).runs(TABLES)]
+    assert all(run.info.artifact_uri.startswith(copy.as_uri()) for run in every_run)
 
 
 def test_the_database_alone_rebuilds_the_tables_elsewhere(finished, tmp_path):

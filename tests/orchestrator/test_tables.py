@@ -19,6 +19,7 @@ from orchestrator.manifest import Cell, DataSummary, Manifest, TableManifest
 from orchestrator.plan import make_plan
 from orchestrator.recall import recall
 from orchestrator.render import print_table, to_csv, to_latex, to_markdown
+from orchestrator.results import publish
 from orchestrator.store import long_tags, read_long_tags
 from orchestrator.sweep_file import load_sweep
 from trainers.budgets import load_budget
@@ -37,7 +38,7 @@ def record(correct):
 
 def table(cells, **changes):
     manifest = TableManifest(
-        "t", "Title", "", "Them, 2020", "paper", {}, "d", {"cub": FULL_CUB}, cells
+        "t", "Title", "", "Them, 2020", "paper", {}, None, "d", {"cub": FULL_CUB}, cells
     )
     return compile_table(replace(manifest, **changes), {"a": record([4, 6]), "b": record([6, 8])})
 
@@ -69,11 +70,11 @@ def test_the_interval_covers_the_truth(between_seeds):
 
 
 def test_cells_read_as_measured_partial_missing_or_published():
-    cells = [cell("one", ["a"], "78.6 ± 0.7"), cell("two", ["b", "c"]), cell("none", ["c"])]
-    assert to_markdown(table([*cells, cell("unselected", [None])])).splitlines()[2:8] == [
+    cells = [cell("one", ["a"], "78.6 ± 0.7"), cell("two", ["b", "c"]), cell("none", [None])]
+    assert to_markdown(table(cells)).splitlines()[2:8] == [
         "|  | CUB | published |",
         "| --- | ---: | ---: |",
-        "| one | 50.0 ± 19.6 | 78.6 ± 0.7 |",
+        "| one | 50.0 ± 19.6 (1 of 2 seeds) | 78.6 ± 0.7 |",
         "| two | 70.0 ± 19.6 (1 of 2 seeds) | - |",
         "| none | missing | - |",
         "",
@@ -84,6 +85,7 @@ def test_cells_read_as_measured_partial_missing_or_published():
     ("changes", "reason"),
     [
         ({"budget": "quick"}, "the quick budget trains for less"),
+        ({"own_options": {"lr": "0.1"}}, "the sweep file is not a shipped one"),
         ({"overrides": {"lr": "0.1"}}, "options are overridden"),
         ({"data": {"cub": replace(FULL_CUB, images=900)}}, "the data is not the full benchmark"),
     ],
@@ -149,6 +151,17 @@ def test_a_report_joins_the_parts_of_a_table():
     assert len(recalled(parts)) == 12
     assert recalled(parts, seeds=1) == recalled([stored()])
     assert recalled(parts, only=["shots=5"]) == recalled(parts[1:])
+
+
+def test_what_never_ran_is_missing_or_named_and_leaves_no_older_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    publish(stored(), {})
+    part = stored(only=["shots=5", "method=comet"])
+    found = recall("ablations", [part], None, {}, (), None)
+    assert (len(part.selected().tables[0].cells), len(found.tables[0].cells)) == (3, 6)
+    assert len(found.left_out) == 4
+    publish(found, {})
+    assert [path.name for path in tmp_path.rglob("*.md")] == ["incopon-table3.md"]
 
 
 def test_a_report_never_mixes_overrides_revisions_or_data(monkeypatch):

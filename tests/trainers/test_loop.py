@@ -54,14 +54,22 @@ def test_a_damaged_checkpoint_starts_the_trial_again(synthetic, tmp_path):
 
 def test_m2_the_test_scores_the_best_checkpoint_and_logs_its_step(synthetic, tmp_path, monkeypatch):
     def tested(folder, steps):
-        scores = iter([40, 70, 60, 50])
+        scores = iter([40, 70, 60, 50, 0])
         monkeypatch.setattr("trainers.trial.accuracy", lambda *_: next(scores))
         config = tiny(train_episodes=steps, lr=0.05, test_episodes=50)
         return evaluate(config, synthetic, tmp_path / folder)[0]
 
     past_the_peak, at_the_peak, before = tested("a", 8), tested("b", 4), tested("c", 2)
-    assert (past_the_peak.best_step, past_the_peak.val_accuracy) == (4, 70)
+    assert past_the_peak.best_step == 4
     assert past_the_peak.correct == at_the_peak.correct != before.correct
+
+
+def test_validation_accuracy_is_that_of_the_evaluations_own_scoring(synthetic, tmp_path):
+    usual, training = evaluate(tiny("incopon", val_episodes=200), synthetic, tmp_path)
+    config = tiny("incopon", val_episodes=200, support_parts="detected")
+    detected, _ = evaluate(config, synthetic, tmp_path)
+    assert detected.trial_id == usual.trial_id
+    assert training.val_accuracy == usual.val_accuracy != detected.val_accuracy
 
 
 def test_training_reads_no_novel_image(synthetic, tmp_path, monkeypatch):

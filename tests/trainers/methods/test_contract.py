@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from tests.helpers import CPU, evaluate, tiny
+from tests.helpers import CPU, evaluate, tiny, write_mini_imagenet
 from trainers import hardware
 from trainers.backbones import BACKBONES
+from trainers.data.datasets import open_dataset
 from trainers.data.episodes import fixed_episodes
 from trainers.data.loader import Loader
 from trainers.data.synthetic import IMAGES_A_CLASS
@@ -128,6 +129,18 @@ def test_it_trains_on_an_accelerator(name, device, synthetic, tmp_path):
         pytest.skip(f"no {device} device")
     record, _ = evaluate(tiny(**VARIANTS[name]), synthetic, tmp_path, torch.device(device))
     assert (record.options["device"], len(record.correct)) == (device, 6)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])
+def test_data_without_parts_trains(device, tmp_path):
+    if not hardware.accelerators().get(device, 1):
+        pytest.skip(f"no {device} device")
+    write_mini_imagenet(tmp_path)
+    config, catalog = (
+        tiny("fewxat", dataset="mini_imagenet"),
+        open_dataset("mini_imagenet", tmp_path),
+    )
+    assert len(evaluate(config, catalog, tmp_path / "trials", torch.device(device))[0].correct) == 6
 
 
 def test_a_step_leaves_no_tensor_on_the_wrong_device(loop):
