@@ -20,7 +20,8 @@ def test_progress_counts_trials_and_estimates_the_time_left(monkeypatch, termina
             for trial in trials[:2]:
                 progress.advance(trial.id, step)
         # 320 steps are left, at 2 s each, on two workers.
-        assert "0 of 4 trials done, 2 running, about 5 min left" in console.file.getvalue()
+        assert progress.status() == "0 of 4 trials done, 2 running, about 5 min left"
+        assert "2 running, about" in console.file.getvalue()
         progress.end(trials[0].id, "fine")
         progress.end(trials[1].id, "FAILED: no", failed=True)
     assert progress.status() == "1 of 4 trials done, 1 failed, 0 running, about 3 min left"
