@@ -3,12 +3,14 @@
 import json
 import logging
 import os
+import socket
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from unittest import mock
+from urllib.parse import urlsplit
 
 from trainers.errors import Refusal
 
@@ -106,9 +108,23 @@ def _join(address: str) -> list[Node]:
     return [Node(each.get("CPU", 0), each.get("GPU", 0)) for each in resources]
 
 
+def _require_listening(address: str) -> None:
+    """Ray would keep trying a wrong address for many minutes."""
+    try:
+        where = urlsplit(address if "://" in address else f"//{address}")
+        if where.port:
+            socket.create_connection((where.hostname, where.port), timeout=10).close()
+    except (OSError, ValueError) as error:
+        raise Refusal(
+            f"No Ray cluster answers at {address}: {error}. Give the head's HOST:PORT, or leave "
+            "out --address to run on this machine."
+        ) from error
+
+
 def locate(address: str | None, request: Request) -> str | Node:
     """The cluster's address, or this machine once it is known to be enough."""
     if address and address != "local":
+        _require_listening(address)
         return address
     node = this_machine()
     request.resources_on([node])

@@ -27,7 +27,7 @@ LATEX_ESCAPES = str.maketrans(
     }
 )
 # Tables with more columns are scaled to the line's width.
-LATEX_COLUMNS_THAT_FIT = 5
+LATEX_COLUMNS_THAT_FIT = 4
 
 
 def _ours(figure: Figure) -> str:

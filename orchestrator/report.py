@@ -30,12 +30,12 @@ def report(
     given = split_pairs(overrides or ())
 
     # Late, so that --help does not wait for MLflow.
-    from orchestrator.results import publish
+    from orchestrator.results import write_results
     from orchestrator.store import Store
 
     store = Store()
     manifest = recall(name, store.manifests(), budget, given, only or (), seeds)
-    publish(manifest, store.evaluations())
+    write_results(manifest, store.evaluations()).print()
     if manifest.left_out:
         flags = f"--budget {manifest.tables[0].budget} and these selectors"
         print(

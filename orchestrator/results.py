@@ -23,6 +23,11 @@ class Results:
     tables: list[Table]
     files: list[Path]
 
+    def print(self) -> None:
+        """Call it last: a reader such as `head` ends the command by closing the pipe."""
+        for table in self.tables:
+            render.print_table(table, Console())
+
 
 def results_folder(sweep: str) -> Path:
     if sweep.lower() == RESERVED:
@@ -31,14 +36,13 @@ def results_folder(sweep: str) -> Path:
     return FOLDER / sweep
 
 
-def publish(manifest: Manifest, records: Records) -> Results:
+def write_results(manifest: Manifest, records: Records) -> Results:
     folder = results_folder(manifest.sweep)
     results = Results([compile_table(table, records) for table in manifest.tables], [])
     # An earlier command's tables would pass for this one's. MLflow still has them.
     for name, suffix in itertools.product(manifest.left_out, FORMATS):
         (folder / f"{name}{suffix}").unlink(missing_ok=True)
     for table in results.tables:
-        render.print_table(table, Console())
         for suffix, write in FORMATS.items():
             results.files.append(folder / f"{table.name}{suffix}")
             write_text(results.files[-1], write(table))

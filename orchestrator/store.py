@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import requests
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Run, RunTag, ViewType
@@ -88,6 +89,8 @@ class Store:
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
         if self.file:
             self._check_file(self.file)
+        elif self.uri.startswith(("http://", "https://")):
+            self._check_server()
         try:
             with self.lock():
                 client = MlflowClient(self.uri)
@@ -98,6 +101,18 @@ class Store:
                 "MLFLOW_TRACKING_URI chooses the store."
             ) from error
         return client
+
+    def _check_server(self) -> None:
+        """MLflow would retry a server that is not there for minutes, in silence."""
+        try:
+            requests.head(self.uri, timeout=10)
+        except requests.exceptions.SSLError:
+            return  # Something answers, and MLflow has certificate settings of its own.
+        except requests.RequestException as error:
+            raise Refusal(
+                "No MLflow server answers at MLFLOW_TRACKING_URI. Start it, or unset the variable "
+                f"to use {DEFAULT_FILE}."
+            ) from error
 
     @staticmethod
     def _check_file(file: Path) -> None:

@@ -124,7 +124,7 @@ def _run(
     gpus: float | None,
 ) -> int:
     from orchestrator.driver import Driver
-    from orchestrator.results import publish, results_folder
+    from orchestrator.results import results_folder, write_results
     from orchestrator.store import Store
     from orchestrator.sweep_run import record_manifest, record_tables
 
@@ -143,9 +143,10 @@ def _run(
 
     records = store.evaluations()
     missing = sum(evaluation.id not in records for evaluation in plan.evaluations)
-    results = publish(plan.manifest.selected(), records)
+    results = write_results(plan.manifest.selected(), records)
     run_id = record_manifest(store, plan.manifest, flags)
     record_tables(store, run_id, results, "FAILED" if missing else "FINISHED")
+    results.print()
     print(f"\nThe tables are in {folder}. `mlflow ui` shows the runs.", file=sys.stderr)
     for trial_id, reason in driver.failures.items():
         print(f"Failed: {driver.names[trial_id]}: {reason}", file=sys.stderr)

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -156,6 +157,14 @@ def test_a_terminal_that_has_only_ascii_still_gets_its_tables(copy):
     assert len(re.findall(r"\d \? \d", result.stdout)) == 3
 
 
+def test_a_closed_pipe_loses_no_file(copy):
+    shutil.rmtree(copy / "results")
+    with start(copy, "-m", "orchestrator.sweep", *MINE) as process:
+        process.stdout.close()
+        assert "Traceback" not in process.stderr.read()
+    assert len(evaluations(copy)) == 3
+
+
 def test_results_that_mlflow_missed_are_recorded_without_training(finished, copy):
     (copy / "mlflow.db").unlink()
     result = sweep(copy, *MINE)
@@ -222,6 +231,19 @@ def test_s3_and_other_refusals_start_no_ray_and_write_nothing(tmp_path, flags, m
     errors = sweep(tmp_path, "incopon-table2", *flags, status=2).stderr
     assert re.search(message, errors)
     assert STARTS_RAY not in errors
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_cluster_or_server_that_is_not_there_is_refused(tmp_path):
+    # Bound and not listening, so nothing else can be on this port.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        no_ray = sweep(tmp_path, "ablations", "--address", address, status=2)
+        env = {"MLFLOW_TRACKING_URI": f"http://{address}", "no_proxy": "*"}
+        no_mlflow = sweep(tmp_path, "ablations", status=2, env=env)
+    assert "No Ray cluster answers" in no_ray.stderr
+    assert "No MLflow server answers" in no_mlflow.stderr
     assert not list(tmp_path.iterdir())
 
 

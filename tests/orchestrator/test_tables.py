@@ -19,7 +19,7 @@ from orchestrator.manifest import Cell, DataSummary, Manifest, TableManifest
 from orchestrator.plan import make_plan
 from orchestrator.recall import recall
 from orchestrator.render import print_table, to_csv, to_latex, to_markdown
-from orchestrator.results import publish
+from orchestrator.results import write_results
 from orchestrator.store import long_tags, read_long_tags
 from orchestrator.sweep_file import load_sweep
 from trainers.budgets import load_budget
@@ -155,12 +155,12 @@ def test_a_report_joins_the_parts_of_a_table():
 
 def test_what_never_ran_is_missing_or_named_and_leaves_no_older_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    publish(stored(), {})
+    write_results(stored(), {})
     part = stored(only=["shots=5", "method=comet"])
     found = recall("ablations", [part], None, {}, (), None)
     assert (len(part.selected().tables[0].cells), len(found.tables[0].cells)) == (3, 6)
     assert len(found.left_out) == 4
-    publish(found, {})
+    write_results(found, {})
     assert [path.name for path in tmp_path.rglob("*.md")] == ["incopon-table3.md"]
 
 
