@@ -8,6 +8,7 @@ import pandas as pd
 from orchestrator.captions import caption
 from orchestrator.intervals import mean_and_interval
 from orchestrator.manifest import Cell, Manifest, TableManifest
+from trainers.data.datasets import SYNTHETIC
 from trainers.records import EvaluationRecord
 
 Records = Mapping[str, EvaluationRecord]
@@ -54,7 +55,7 @@ def compile_table(table: TableManifest, records: Records) -> Table:
     cells = [cell for cell in table.cells if any(cell.evaluations)]
     seeds = max(sum(map(bool, cell.evaluations)) for cell in cells)
     used = [record for cell in cells for record in _records(cell, records)]
-    synthetic = any(cell.options["dataset"] == "synthetic" for cell in cells)
+    synthetic = any(cell.options["dataset"] == SYNTHETIC for cell in cells)
     return Table(
         name=table.name,
         title=f"{table.name}: {table.title}" + (" (synthetic data)" if synthetic else ""),

@@ -48,7 +48,7 @@ class Driver:
         again |= {
             t.id for t in self.trials.values() if t.id in tracker.deleted and storage.training(t)
         }
-        stale = {t.id: t for t in self.trials.values() if any(s.id in again for s in t.chain)}
+        stale = {t.id: t for t in self.trials.values() if t.chain_ids & again}
         to_score = [
             each
             for each in self.plan.evaluations

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 from trainers.options import Value
@@ -61,10 +62,8 @@ class TableManifest:
             return self
         cells = []
         for cell, other in zip(self.cells, older.cells, strict=True):
-            seeds = max(len(cell.evaluations), len(other.evaluations))
-            ours, theirs = ([*c.evaluations, *[None] * seeds][:seeds] for c in (cell, other))
-            merged = [first or second for first, second in zip(ours, theirs, strict=True)]
-            cells.append(replace(cell, evaluations=merged))
+            seeds = zip_longest(cell.evaluations, other.evaluations)
+            cells.append(replace(cell, evaluations=[ours or theirs for ours, theirs in seeds]))
         return replace(self, data=older.data | self.data, cells=cells)
 
 

@@ -125,5 +125,5 @@ def make_plan(
         data=data,
         catalogs=catalogs,
         evaluations=evaluations,
-        redo=[t for t in trials_of(evaluations) if any(s.id in stale for s in t.chain)],
+        redo=[t for t in trials_of(evaluations) if t.chain_ids & stale],
     )

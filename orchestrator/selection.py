@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from trainers.data.datasets import SYNTHETIC
 from trainers.errors import Refusal, unknown
 from trainers.methods import check_option_names, config_class
 from trainers.options import Value, options_of, show, split_pairs
@@ -70,7 +71,7 @@ class Filter:
             for value in wanted[key]:
                 if value not in present:
                     remedy = str(unknown(key, value, present)).partition("'. ")[2]
-                    if (key, present) == ("dataset", {"synthetic"}):
+                    if (key, present) == ("dataset", {SYNTHETIC}):
                         remedy = "The demo budget runs on synthetic data alone: add --data DIR."
                     raise Refusal(f"{flag} {key}={value} matches no trial. {remedy}")
         found = cls(wanted)
