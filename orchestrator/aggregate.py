@@ -1,17 +1,17 @@
 """Manifests and evaluation records to tables of figures. It needs neither data, torch nor Ray."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from orchestrator.captions import caption
-from orchestrator.intervals import mean_and_interval
+from orchestrator.intervals import Estimate, mean_and_interval
 from orchestrator.manifest import Cell, Manifest, TableManifest
+from orchestrator.verdicts import Finding, judge, observed
+from orchestrator.verdicts import Records as Records
 from trainers.data.datasets import SYNTHETIC
 from trainers.records import EvaluationRecord
 
-Records = Mapping[str, EvaluationRecord]
 LEADING_COLUMNS = ["trial_id", "accuracy", "ci95", "train_seconds", "test_seconds"]
 
 
@@ -20,12 +20,15 @@ class Figure:
     row: str
     column: str
     dataset: str
-    # None until a seed has run.
+    # None until a seed has run, and in a table of times.
     accuracy: float | None
     ci95: float | None
     seeds: int
     planned_seeds: int
     published: str | None
+    seconds: float | None = None
+    # None with one seed.
+    seconds_ci95: float | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Table:
     caption: str
     budget: str
     figures: list[Figure]
+    of_times: bool = False
+    findings: list[Finding] = field(default_factory=list)
 
 
 def _records(cell: Cell, records: Records) -> list[EvaluationRecord]:
@@ -42,12 +47,18 @@ def _records(cell: Cell, records: Records) -> list[EvaluationRecord]:
 
 
 def _figure(cell: Cell, records: Records, planned: int) -> Figure:
-    scores = [record.episode_accuracies for record in _records(cell, records)]
-    accuracy, ci95 = mean_and_interval(scores) if scores else (None, None)
+    scores = [observed(record, cell.measure) for record in _records(cell, records)]
     dataset = str(cell.options["dataset"])
-    return Figure(
-        cell.row, cell.column, dataset, accuracy, ci95, len(scores), planned, cell.published
+    figure = Figure(
+        cell.row, cell.column, dataset, None, None, len(scores), planned, cell.published
     )
+    if not scores:
+        return figure
+    if cell.measure == "accuracy":
+        accuracy, ci95 = mean_and_interval(scores)
+        return replace(figure, accuracy=accuracy, ci95=ci95)
+    time = Estimate.of(scores)
+    return replace(figure, seconds=time.mean, seconds_ci95=time.half_width())
 
 
 def compile_table(table: TableManifest, records: Records) -> Table:
@@ -62,6 +73,8 @@ def compile_table(table: TableManifest, records: Records) -> Table:
         caption=caption(table, cells, seeds, sorted({record.hardware for record in used})),
         budget=table.budget,
         figures=[_figure(cell, records, seeds) for cell in table.cells],
+        of_times=cells[0].measure != "accuracy",
+        findings=judge(table, records),
     )
 
 

@@ -7,25 +7,25 @@ PAPER_BUDGET = "paper"
 NEUTRAL_OVERRIDES = {"device", "seed"}
 
 
-def _is_full(data: DataSummary) -> bool:
+def _has_full_size(data: DataSummary) -> bool:
     return [sum(data.classes), data.images] == data.full_size
 
 
-def _describe(data: DataSummary) -> str:
+def _describe(data: DataSummary, by_class: bool) -> str:
     base, validation, novel = data.classes
-    counts = (
-        f"{base} base, {validation} validation and {novel} novel classes, {data.images:,} images"
-    )
+    classes = f"{base} base, {validation} validation and {novel} novel"
+    counts = f"{classes if by_class else sum(data.classes)} classes, {data.images:,} images"
+    counts += f"; {data.caveat}" if data.caveat else ""
     if data.full_size is None:
         return f"{data.title} creatures, not photos ({counts})"
-    if _is_full(data):
+    if _has_full_size(data):
         return f"{data.title} ({counts})"
     return f"a sample of {data.title} ({counts}; the full set has {data.full_size[1]:,})"
 
 
 def _comparability(table: TableManifest, data: list[DataSummary]) -> str:
     reasons = []
-    if not all(map(_is_full, data)):
+    if any(each.caveat or not _has_full_size(each) for each in data):
         reasons.append("the data is not the full benchmark")
     if table.budget != PAPER_BUDGET:
         reasons.append(f"the {table.budget} budget trains for less")
@@ -33,32 +33,64 @@ def _comparability(table: TableManifest, data: list[DataSummary]) -> str:
         reasons.append("options are overridden")
     if table.own_options is not None:
         reasons.append("the sweep file is not a shipped one")
+    if table.cells[0].measure != "accuracy":
+        reasons.append("times depend on the hardware and the code")
     return f"Not comparable with the paper's figures: {'; '.join(reasons)}." if reasons else ""
 
 
-def caption(table: TableManifest, cells: list[Cell], seeds: int, hardware: list[str]) -> str:
-    def option(name: str, unit: str = "") -> str:
-        values = dict.fromkeys(cell.options[name] for cell in cells)
-        return " or ".join(f"{v:,}{unit}" if isinstance(v, int) else str(v) for v in values)
+def _option(cells: list[Cell], name: str, unit: str = "") -> str:
+    values = dict.fromkeys(cell.options[name] for cell in cells)
+    return " or ".join(f"{v:,}{unit}" if isinstance(v, int) else str(v) for v in values)
 
-    data = [table.data[name] for name in dict.fromkeys(str(c.options["dataset"]) for c in cells)]
-    interval = (
-        "1 seed; the 95% interval is over episodes alone, and seeds can differ by more."
-        if seeds == 1
-        else f"{seeds} seeds; the 95% interval is Student's t over seeds together with the "
-        "episodes' own variance."
+
+def _what(episodic: list[Cell], classifying: list[Cell], of_times: bool) -> str:
+    tests = []
+    if cells := episodic:
+        tests.append(
+            f"novel classes, {_option(cells, 'ways', '-way')} {_option(cells, 'shots', '-shot')}, "
+            f"over {_option(cells, 'test_episodes')} episodes of "
+            f"{_option(cells, 'test_queries')} queries a class"
+        )
+    if classifying:
+        tests.append("the test images of a 70/10/20 split of every class")
+    if not of_times:
+        return f"Accuracy (%) on {', or on '.join(tests)}."
+    return (
+        "Wall time of runs that had their machine to themselves and were never resumed. Training "
+        f"is the last stage, with its validation. Testing is on {', or on '.join(tests)}."
     )
+
+
+def _interval(seeds: int, of_times: bool, unit: str) -> str:
+    if of_times:
+        several = f"{seeds} seeds; the 95% interval is Student's t over seeds."
+        return several if seeds > 1 else "1 seed, so there is no interval."
+    if seeds == 1:
+        return f"1 seed; the 95% interval is over {unit} alone, and seeds can differ by more."
+    return (
+        f"{seeds} seeds; the 95% interval is Student's t over seeds together with the "
+        f"{unit}' own variance."
+    )
+
+
+def caption(table: TableManifest, cells: list[Cell], seeds: int, hardware: list[str]) -> str:
+    # Cells of manifest format 1 have no task.
+    classifying = [cell for cell in cells if cell.options.get("task") == "classification"]
+    episodic = [cell for cell in cells if cell.options.get("task") != "classification"]
+    of_times = cells[0].measure != "accuracy"
+    data = [table.data[name] for name in dict.fromkeys(str(c.options["dataset"]) for c in cells)]
+    lengths = [f"{_option(episodic, 'train_episodes')} training episodes"] if episodic else []
+    lengths += [f"{_option(classifying, 'epochs')} epochs"] if classifying else []
     overrides = ", ".join(f"{key}={value}" for key, value in table.overrides.items())
     own = ", ".join(f"{key}={value}" for key, value in (table.own_options or {}).items())
     departures = ", ".join(dict.fromkeys(each for cell in cells for each in cell.departures))
     published = any(cell.published for cell in cells)
     sentences = [
-        f"Accuracy (%) on novel classes, {option('ways', '-way')} {option('shots', '-shot')}, over "
-        f"{option('test_episodes')} episodes of {option('test_queries')} queries a class.",
-        f"Data: {'; '.join(map(_describe, data))}.",
-        f"Budget: {table.budget} ({option('train_episodes')} training episodes, "
-        f"{option('backbone')} at {option('image_size')} px).",
-        interval,
+        _what(episodic, classifying, of_times),
+        f"Data: {'; '.join(_describe(each, by_class=bool(episodic)) for each in data)}.",
+        f"Budget: {table.budget} ({' or '.join(lengths)}, "
+        f"{_option(cells, 'backbone')} at {_option(cells, 'image_size')} px).",
+        _interval(seeds, of_times, "episodes" if episodic else "test images"),
         own and f"Options: {own}.",
         overrides and f"Overrides: {overrides}.",
         f"Hardware: {'; '.join(hardware)}." if hardware else "",

@@ -33,6 +33,23 @@ class Allotment:
     resources: dict[str, float]
     # How many trials run at once. None leaves it to a cluster, which may grow.
     slots: int | None
+    # Those that can hold a trial.
+    nodes: list[Node]
+
+    def whole_node(self) -> "Allotment":
+        """For timed trials: all of the largest node, so that Ray puts nothing beside them."""
+        node = max(self.nodes, key=lambda each: (each.cpus, each.gpus))
+        resources = {"cpu": node.cpus, "gpu": node.gpus if self.resources["gpu"] else 0}
+        return Allotment(resources, self.slots and 1, [each for each in self.nodes if each == node])
+
+    def at_once(self) -> int:
+        """How many trials the nodes that are up can run together."""
+        return self.slots or sum(_room(node, self.resources) for node in self.nodes)
+
+
+def _room(node: Node, resources: dict[str, float]) -> int:
+    has = {"cpu": node.cpus, "gpu": node.gpus}
+    return int(min(has[kind] / asked for kind, asked in resources.items() if asked))
 
 
 @dataclass(frozen=True)
@@ -135,9 +152,8 @@ def _local_allotment(node: Node, request: Request) -> Allotment:
     import ray
 
     resources = request.resources_on([node])
-    limits = [node.cpus / resources["cpu"], ray.cluster_resources()["memory"] / BYTES_A_TRIAL]
-    limits += [node.gpus / resources["gpu"]] if resources["gpu"] else []
-    return Allotment(resources, max(1, int(min(limits))))
+    in_memory = int(ray.cluster_resources()["memory"] / BYTES_A_TRIAL)
+    return Allotment(resources, max(1, min(_room(node, resources), in_memory)), [node])
 
 
 @contextmanager
@@ -148,7 +164,9 @@ def connect(place: str | Node, request: Request) -> Iterator[Allotment]:
             start_local_ray(place)
             yield _local_allotment(place, request)
         else:
-            yield Allotment(request.resources_on(_join(place)), slots=None)
+            nodes = _join(place)
+            resources = request.resources_on(nodes)
+            yield Allotment(resources, None, [node for node in nodes if _room(node, resources)])
     finally:
         if ray := sys.modules.get("ray"):
             ray.shutdown()

@@ -1,6 +1,5 @@
 """Carrying out a plan: run what is missing, and record what comes back."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,17 +7,15 @@ from rich.console import Console
 
 from orchestrator import cluster
 from orchestrator.jobs import Event, group_jobs
+from orchestrator.launch import Launch
 from orchestrator.names import trial_name
 from orchestrator.plan import Plan, trials_of
-from orchestrator.progress import Progress, counted, duration
+from orchestrator.progress import Progress, counted, duration, say
 from orchestrator.store import Store
 from orchestrator.tracking import Tracker
-from trainers.data.cache import decoded
 from trainers.files import require_writable
 from trainers.identity import Evaluation, Trial
 from trainers.storage import Storage
-
-TRACKING_PAUSE_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -30,16 +27,14 @@ class Backlog:
 
 
 class Driver:
-    def __init__(self, plan: Plan, store: Store, storage: Storage, console: Console) -> None:
+    def __init__(self, plan: Plan, store: Store, storage: Storage) -> None:
         self.plan = plan
         self.storage = storage
-        self.console = console
         self.tracker = Tracker(store, storage, plan.budget)
         self.trials = {trial.id: trial for trial in trials_of(plan.evaluations)}
         self.names = {key: trial_name(trial, plan.budget) for key, trial in self.trials.items()}
         # The first line of the reason, by trial id.
         self.failures: dict[str, str] = {}
-        self._track_again_at = 0.0
 
     def backlog(self, lost: frozenset[str] = frozenset()) -> Backlog:
         """Changes nothing. `lost` are trials whose models are gone."""
@@ -74,26 +69,17 @@ class Driver:
             f"{len(backlog.to_score)} to score."
         )
 
-    def run(
-        self, address: str | None, cpus: int, gpus: float | None, on_start: Callable[[], object]
-    ) -> None:
+    def run(self, launch: Launch, on_start: Callable[[], object]) -> None:
         """Calls `on_start` once nothing can be refused any more."""
         backlog = self.backlog()
-        self._say(self.summary(backlog))
+        say(self.summary(backlog))
         if not backlog.to_score:
             self.tracker.log_finished(self.plan.evaluations)
             return
         require_writable(self.storage.root, "Choose another with --storage.")
-        configs = [each.config for each in backlog.to_score]
-        request = cluster.Request(cpus, gpus, frozenset(config.device for config in configs))
-        place = cluster.locate(address, request)
-        for name, size in dict.fromkeys((config.dataset, config.image_size) for config in configs):
-            self._say(f"Preparing {name} at {size} px.")
-            decoded(self.plan.catalogs[name], size)
-        self._say(f"Joining Ray at {address}." if address else "Starting Ray on this machine.")
-        with cluster.connect(place, request) as allotment:
+        with launch.ray(self.plan, [each.config for each in backlog.to_score]) as allotment:
             on_start()
-            self._execute(self._prepare(backlog), allotment)
+            self._execute(self._prepare(backlog), allotment, launch.cpus)
 
     def _prepare(self, backlog: Backlog) -> Backlog:
         """Gives the storage the models that the backlog builds on, and takes stale ones away."""
@@ -106,19 +92,19 @@ class Driver:
             and not (self.storage.training(trial) or self.tracker.restore(trial))
         )
         if lost:
-            self._say(f"Training {counted(len(lost), 'trial')} again, as their models are gone.")
+            say(f"Training {counted(len(lost), 'trial')} again, as their models are gone.")
             backlog = self.backlog(lost)
         for trial in backlog.stale:
             self.tracker.forget(trial)
         self.tracker.log_finished(self.plan.evaluations)
         return backlog
 
-    def _execute(self, backlog: Backlog, allotment: cluster.Allotment) -> None:
+    def _execute(self, backlog: Backlog, allotment: cluster.Allotment, threads: int) -> None:
         # Not before now, because it imports ray.
         from orchestrator.tuning import run_jobs
 
-        progress = Progress(backlog.to_train, self.names, self.console)
-        jobs = group_jobs(backlog.to_score, self.plan.data, self.storage)
+        progress = Progress(backlog.to_train, self.names, Console(stderr=True))
+        jobs = group_jobs(backlog.to_score, self.plan.data, self.storage, threads)
         try:
             with progress.live:
                 run_jobs(jobs, allotment, lambda event: self._handle(event, progress, backlog))
@@ -131,7 +117,7 @@ class Driver:
         if event.point is not None:
             points = [event.point] if event.point else []
             progress.advance(trial.id, int(event.point.get("step", 0)))
-            self._track(lambda: self.tracker.log_points(trial, points))
+            self.tracker.attempt(lambda: self.tracker.log_points(trial, points))
             return
         affected = [each for each in backlog.to_score if trial.id in each.trial.chain_ids]
         if error := event.error:
@@ -140,21 +126,8 @@ class Driver:
                 if trial.id in each.chain_ids:
                     reason = self.failures.get(each.id, "its first stage failed")
                     progress.end(each.id, f"FAILED: {reason}", failed=True)
-            self._track(lambda: self.tracker.log_failure(trial, error))
+            self.tracker.attempt(lambda: self.tracker.log_failure(trial, error))
         elif record := self.storage.training(trial):
             outcome = f"validation {record.val_accuracy:.1f}% in {duration(record.seconds)}"
             progress.end(trial.id, outcome)
-            self._track(lambda: self.tracker.log_finished(affected))
-
-    def _track(self, log: Callable[[], None]) -> None:
-        """An error here would end every running trial. The storage has the results for later."""
-        if time.monotonic() < self._track_again_at:
-            return
-        try:
-            log()
-        except Exception as error:
-            self._track_again_at = time.monotonic() + TRACKING_PAUSE_SECONDS
-            self._say(f"MLflow failed ({error}). Training goes on, and is recorded later.")
-
-    def _say(self, line: str) -> None:
-        self.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+            self.tracker.attempt(lambda: self.tracker.log_finished(affected))

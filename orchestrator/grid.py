@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from orchestrator.selection import canonical
+from orchestrator.selection import Filter, canonical
 from orchestrator.sweep_file import MAX_CELLS, Line, Sweep, TableSpec
 from trainers.budgets import DEFAULT_METHOD, Budget
 from trainers.config import Config
 from trainers.data.datasets import dataset_kind
-from trainers.errors import Refusal
+from trainers.errors import Refusal, hint
 from trainers.methods import check_option_names, option_names
 
 
@@ -18,6 +18,7 @@ class GridCell:
     column: str
     # One for each seed.
     configs: list[Config]
+    published_row: str
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,13 @@ def _labelled(
     methods: set[str],
     blank: str,
     implied: Mapping[str, str],
-) -> dict[str, dict[str, str]]:
-    """Options by label. Lines that `forced` makes equal become one, and no label lies.
+) -> dict[str, Line]:
+    """Lines by label. Lines that `forced` makes equal become one, and no label lies.
 
     A label speaks for the options that any of the lines sets, and for the `implied` ones.
     """
     spoken_for = {key for line in lines for key in line.options} | implied.keys()
-    labelled: dict[str, dict[str, str]] = {}
+    labelled: dict[str, Line] = {}
     for line in lines:
         own = {key: canonical(key, value, methods) for key, value in line.options.items()}
         options = {key: forced.get(key, value) for key, value in own.items()}
@@ -67,7 +68,8 @@ def _labelled(
                 f"{k}={v}" for k, v in forced.items() if k in spoken_for and meant.get(k) != v
             ]
             label += f" (run with {' '.join(changed)})" if changed else ""
-        if labelled.setdefault(label, options) != options:
+        published_as = line.published_as if label == line.label else None
+        if labelled.setdefault(label, Line(options, label, published_as)).options != options:
             raise Refusal(f"two different lines are labelled {label!r}. Rename one.")
     return labelled
 
@@ -90,19 +92,36 @@ def _grid(spec: TableSpec, budget: Budget, overrides: dict[str, str], seeds: int
     one_method = not any("method" in column.options for column in spec.columns)
     blank = forced.get("method", method) if one_method else "accuracy"
     rows = _labelled(spec.rows, forced, methods, blank, {"method": method})
-    for row, row_options in rows.items():
-        if "method" in row_options and "method" not in overrides:
-            check_option_names(row_options, [row_options["method"]])
-        for column, column_options in columns.items():
-            given = spec.options | column_options | row_options | forced
+    for row, line in rows.items():
+        if "method" in line.options and "method" not in overrides:
+            check_option_names(line.options, [line.options["method"]])
+        for column in columns:
+            given = spec.options | columns[column].options | line.options | forced
+            if spec.measure == "time" and given.setdefault("timed", "yes") != "yes":
+                raise Refusal("a table of times takes only timed runs. Leave timed alone.")
             has = option_names(given.get("method", DEFAULT_METHOD))
             config = budget.resolve({key: given[key] for key in given if key in has})
             configs = [replace(config, seed=config.seed + n) for n in range(seeds)]
-            cells.append(GridCell(row, column, configs))
+            cells.append(GridCell(row, column, configs, line.published_as or row))
     replaced = forced.keys() | {key for options in lines[1:] for key in options}
     return Grid(
         spec, cells, overrides, {k: v for k, v in spec.options.items() if k not in replaced}
     )
+
+
+def _check_claims(spec: TableSpec, budget: Budget) -> None:
+    """Against the table as its file has it, since flags may change or drop any row."""
+    cells = _grid(spec, replace(budget, dataset=None), {}, seeds=1).cells
+    rows = {cell.row for cell in cells}
+    for claim in spec.claims:
+        for row in (claim.row, *claim.against):
+            if row not in rows:
+                raise Refusal(
+                    f"the claim {claim.says!r} names the row {row!r}, which this table lacks. "
+                    f"{hint(row, rows)} To add to another table, use extends."
+                )
+        own = [cell.configs[0].values() for cell in cells if cell.row == claim.row]
+        Filter(claim.where).check("where", own)
 
 
 def read_overrides(given: Mapping[str, str], methods: set[str]) -> dict[str, str]:
@@ -122,6 +141,8 @@ def resolve_grids(sweep: Sweep, budget: Budget, given: Mapping[str, str], seeds:
     for spec in sweep.tables:
         try:
             grids.append(_grid(spec, budget, overrides, seeds))
+            if spec.claims:
+                _check_claims(spec, budget)
         except Refusal as refusal:
             raise Refusal(f"{spec.name}: {refusal}") from refusal
     return grids

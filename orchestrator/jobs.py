@@ -1,10 +1,13 @@
 """What is left to do, grouped into the jobs that Tune runs."""
 
+import pickle
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from trainers import plugins
 from trainers.identity import Evaluation
 from trainers.records import Point
 from trainers.storage import Storage
@@ -17,6 +20,21 @@ class Job:
     evaluations: list[Evaluation]
     data: Path
     storage: Storage
+    threads: int
+
+    @property
+    def is_timed(self) -> bool:
+        return self.evaluations[0].config.timed == "yes"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker has to import the plugins before it can unpickle their configs.
+        return _unpickled, (plugins.installed(), pickle.dumps(vars(self)))
+
+
+def _unpickled(needed: list[plugins.Plugin], content: bytes) -> Job:
+    for plugin in needed:
+        plugins.install(plugin)
+    return Job(**pickle.loads(content))
 
 
 @dataclass(frozen=True)
@@ -27,10 +45,13 @@ class Event:
     # An empty point says that the trial has started.
     point: Point | None = None
     error: str | None = None
+    diverged: bool = False
 
 
-def group_jobs(evaluations: Iterable[Evaluation], data: Path, storage: Storage) -> list[Job]:
+def group_jobs(
+    evaluations: Iterable[Evaluation], data: Path, storage: Storage, threads: int
+) -> list[Job]:
     groups = defaultdict(list)
     for evaluation in evaluations:
         groups[evaluation.trial.chain[0].id].append(evaluation)
-    return [Job(group, data, storage) for group in groups.values()]
+    return [Job(group, data, storage, threads) for group in groups.values()]

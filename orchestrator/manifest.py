@@ -1,14 +1,17 @@
 """The manifest: which evaluations fill which cell, with all else that a table needs to say."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
 
 from trainers.options import Value
 from trainers.records import check_format
 
-MANIFEST_FORMAT = 1
+# 2 added the fields that have defaults.
+MANIFEST_FORMAT = 2
+# What a table of each kind shows in each of its file's columns.
+MEASURES = {"accuracy": ("accuracy",), "time": ("training", "testing", "agent")}
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class DataSummary:
     images: int
     # Classes and images in the published benchmark; None for synthetic data.
     full_size: list[int] | None
+    caveat: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,9 +36,21 @@ class Cell:
     departures: list[str]
     # An id for each seed, or None for a seed that was not selected.
     evaluations: list[str | None]
+    measure: str = "accuracy"
 
     def seed_options(self, index: int) -> dict[str, Value]:
         return self.options | {"seed": int(self.options["seed"] or 0) + index}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """In this column, `row` is better than `against`, or worse by less than `margin`."""
+
+    says: str
+    row: str
+    against: str
+    column: str
+    margin: float
 
 
 @dataclass(frozen=True)
@@ -51,6 +67,7 @@ class TableManifest:
     definition: str
     data: dict[str, DataSummary]
     cells: list[Cell]
+    comparisons: list[Comparison] = field(default_factory=list)
 
     def evaluation_ids(self) -> list[str]:
         return [each for cell in self.cells for each in cell.evaluations if each]
@@ -95,5 +112,6 @@ class Manifest:
         for table in content["tables"]:
             table["data"] = {name: DataSummary(**data) for name, data in table["data"].items()}
             table["cells"] = [Cell(**cell) for cell in table["cells"]]
+            table["comparisons"] = [Comparison(**each) for each in table.get("comparisons", [])]
         tables = [TableManifest(**table) for table in content["tables"]]
         return cls(content["sweep"], tables, content["left_out"])

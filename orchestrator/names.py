@@ -19,7 +19,8 @@ def trial_name(trial: Trial, budget: str) -> str:
     unusual = [
         f"{key}={show(values[key])}" for key in reversed(values) if values[key] != usual[key]
     ]
-    words = [config.method, *unusual, f"{config.shots}-shot", config.dataset, config.backbone]
+    shots = [] if config.classifies else [f"{config.shots}-shot"]
+    words = [config.method, *unusual, *shots, config.dataset, config.backbone]
     return f"{' '.join(words)} ({budget})"
 
 

@@ -1,19 +1,21 @@
-"""From a sweep file and flags to the trials that it needs. It imports no torch."""
+"""From a sweep file and flags to the trials that it needs. Only plugins import torch."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.claims import comparisons_of
 from orchestrator.grid import Grid, resolve_grids
-from orchestrator.manifest import Cell, DataSummary, Manifest, TableManifest
+from orchestrator.manifest import MEASURES, Cell, DataSummary, Manifest, TableManifest
 from orchestrator.published import citation, published_figure
 from orchestrator.selection import Filter
 from orchestrator.sweep_file import Sweep, shipped_names
+from trainers import plugins
 from trainers.budgets import Budget
 from trainers.config import Config
 from trainers.data.catalog import SPLITS, Catalog
-from trainers.data.datasets import MissingData, check_fit, dataset_kind, open_dataset
-from trainers.errors import Refusal
+from trainers.data.datasets import check_fit, dataset_kind, open_datasets
 from trainers.identity import Evaluation, Trial, digest
 from trainers.options import split_pairs
 
@@ -29,52 +31,61 @@ class Plan:
     # Trials to train again although they are done.
     redo: list[Trial]
 
+    def by_table(self) -> dict[str, list[Evaluation]]:
+        by_id = {each.id: each for each in self.evaluations}
+        return {
+            table.name: [by_id[each] for each in dict.fromkeys(table.evaluation_ids())]
+            for table in self.manifest.tables
+        }
+
 
 def trials_of(evaluations: Iterable[Evaluation]) -> list[Trial]:
     """Each once, and a first stage before its second."""
     return list({t.id: t for each in evaluations for t in each.trial.chain}.values())
 
 
-def _open_all(names: list[str], data: Path) -> dict[str, Catalog]:
-    catalogs, missing = {}, []
-    for name in names:
-        try:
-            catalogs[name] = open_dataset(name, data)
-        except MissingData as error:
-            missing.append(str(error))
-    if missing:
-        skip = [f"To run the rest, add --only dataset={','.join(catalogs)}"] if catalogs else []
-        raise Refusal("\n".join(missing + skip))
-    return catalogs
+def load_plugins(sweep: Sweep) -> None:
+    for entry, beside in sweep.plugins:
+        plugins.load(entry, beside)
 
 
 def _summary(catalog: Catalog) -> DataSummary:
     kind = dataset_kind(catalog.name)
     classes = [len(catalog.split(split)) for split in SPLITS]
     full_size = list(kind.full_size) if kind.full_size else None
-    return DataSummary(kind.title, catalog.fingerprint, classes, catalog.size, full_size)
+    return DataSummary(
+        kind.title, catalog.fingerprint, classes, catalog.size, full_size, catalog.caveat
+    )
+
+
+def _cells(grid: Grid, chosen: dict[Config, Evaluation]) -> Iterator[Cell]:
+    spec = grid.spec
+    for cell, measure in itertools.product(grid.cells, MEASURES[spec.measure]):
+        first = cell.configs[0]
+        if measure == "agent" and not first.first_stage():
+            continue
+        yield Cell(
+            cell.row,
+            cell.column if measure == "accuracy" else f"{cell.column}: {measure}",
+            first.values(),
+            published_figure(spec.published, cell.published_row, first, measure),
+            first.departures(),
+            [chosen[config].id if config in chosen else None for config in cell.configs],
+            measure,
+        )
 
 
 def _table_manifest(
     grid: Grid, budget: str, chosen: dict[Config, Evaluation], catalogs: dict[str, Catalog]
 ) -> TableManifest:
-    spec = grid.spec
-    cells = [
-        Cell(
-            cell.row,
-            cell.column,
-            cell.configs[0].values(),
-            published_figure(spec.published, cell.row, cell.configs[0]),
-            cell.configs[0].departures(),
-            [chosen[config].id if config in chosen else None for config in cell.configs],
-        )
-        for cell in grid.cells
-    ]
+    spec, cells = grid.spec, list(_cells(grid, chosen))
     # With the data set's name for a fingerprint, an id covers the options and the revisions.
     definition = [
         (cell.row, cell.column, Evaluation(cell.configs[0], cell.configs[0].dataset).id)
         for cell in grid.cells
     ]
+    if spec.measure != "accuracy":
+        definition.append((spec.measure, "", ""))
     used = [config.dataset for cell in grid.cells for config in cell.configs if config in chosen]
     return TableManifest(
         name=spec.name,
@@ -87,6 +98,7 @@ def _table_manifest(
         definition=digest(definition),
         data={name: _summary(catalogs[name]) for name in dict.fromkeys(used)},
         cells=cells,
+        comparisons=[each for claim in spec.claims for each in comparisons_of(claim, cells)],
     )
 
 
@@ -99,7 +111,9 @@ def make_plan(
     only: Sequence[str] = (),
     redo: Sequence[str] = (),
     seeds: int | None = None,
+    download: bool = False,
 ) -> Plan:
+    load_plugins(sweep)
     seeds = seeds or budget.seeds
     grids = resolve_grids(sweep, budget, split_pairs(overrides), seeds)
     configs = [cell.configs[n] for n in range(seeds) for grid in grids for cell in grid.cells]
@@ -107,7 +121,7 @@ def make_plan(
     configs = [config for config in configs if keep.matches(config.values())]
     again = Filter.read("--redo", redo, [config.values() for config in configs])
 
-    catalogs = _open_all(list(dict.fromkeys(config.dataset for config in configs)), data)
+    catalogs = open_datasets(dict.fromkeys(config.dataset for config in configs), data, download)
     for config in configs:
         check_fit(catalogs[config.dataset], config)
     chosen = {

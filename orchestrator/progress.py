@@ -1,5 +1,6 @@
 """Progress for a person: trials done and running, and the time left."""
 
+import sys
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,6 +13,10 @@ from trainers.identity import Trial
 
 SECONDS_BETWEEN_LOG_LINES = 30
 MAX_RUNNING_SHOWN = 8
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr)
 
 
 def duration(seconds: float) -> str:

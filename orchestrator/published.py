@@ -8,18 +8,18 @@ from trainers.config import Config
 
 PAPERS = {"fewxat": "Nikpour and Armanfard, 2024", "incopon": "Zarei and Komeili, 2022"}
 PUBLISHED_WAYS = 5
+METRICS = {"accuracy": "accuracy", "training": "train_hours", "testing": "test_hours"}
 
 
 @cache
 def _figures() -> dict[tuple[str, ...], str]:
-    key = ("paper", "table", "row", "backbone", "dataset", "shots")
+    key = ("paper", "table", "row", "backbone", "dataset", "shots", "metric")
     with (search_spaces.ROOT / "published.csv").open(encoding="utf-8") as stream:
         return {
             tuple(row[name] for name in key): " ± ".join(
                 filter(None, (row["value"], row["plus_minus"]))
             )
             for row in csv.DictReader(stream)
-            if row["metric"] == "accuracy"
         }
 
 
@@ -27,11 +27,15 @@ def published_tables() -> set[tuple[str, ...]]:
     return {key[:2] for key in _figures()}
 
 
-def published_figure(source: tuple[str, str] | None, row: str, config: Config) -> str | None:
-    """As the paper prints it, such as "78.6 ± 0.7"."""
-    if not source or config.ways != PUBLISHED_WAYS:
+def published_figure(
+    source: tuple[str, str] | None, row: str, config: Config, measure: str = "accuracy"
+) -> str | None:
+    """As the paper prints it, such as "78.6 ± 0.7". Times are in hours."""
+    if not source or not (config.classifies or config.ways == PUBLISHED_WAYS):
         return None
-    return _figures().get((*source, row, config.backbone, config.dataset, str(config.shots)))
+    shots = "" if config.classifies else str(config.shots)
+    key = (*source, row, config.backbone, config.dataset, shots, METRICS.get(measure, measure))
+    return _figures().get(key)
 
 
 def citation(source: tuple[str, str] | None) -> str | None:

@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
-from orchestrator.grid import read_overrides
 from orchestrator.manifest import Manifest, TableManifest
-from orchestrator.selection import Filter
+from orchestrator.selection import Filter, check_keys, spelled
 from orchestrator.sweep_file import SUFFIXES, load_sweep, shipped_names
 from trainers.errors import Refusal
 
@@ -54,12 +53,12 @@ def recall(
             f"The MLflow store holds no table of {stem!r}. Run the sweep first, or set "
             "MLFLOW_TRACKING_URI to the store that it used."
         )
-    methods = {str(cell.options["method"]) for table in stored for cell in table.cells}
-    overrides = read_overrides(given, methods)
+    check_keys(given, [cell.options for table in stored for cell in table.cells])
 
     def ran_with_them(table: TableManifest) -> bool:
         known = {key for cell in table.cells for key in cell.options}
-        return table.overrides == {key: overrides[key] for key in overrides if key in known}
+        ran_with = {key: spelled(value) for key, value in table.overrides.items()}
+        return ran_with == {key: spelled(value) for key, value in given.items() if key in known}
 
     matching = list(filter(ran_with_them, stored))
     budget = budget or (matching or stored)[0].budget

@@ -1,40 +1,40 @@
 """A table for the terminal, and as Markdown, CSV and LaTeX. Labels stay text in each."""
 
-import re
-
 import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from orchestrator import render_claims
 from orchestrator.aggregate import Figure, Table
+from orchestrator.escaping import (
+    latex_line,
+    latex_text,
+    markdown_grid,
+    markdown_text,
+    spreadsheet_text,
+)
 
 MISSING = "missing"
 NOTHING = "-"
-LATEX_ESCAPES = str.maketrans(
-    {char: f"\\{char}" for char in "&%$#_{}"}
-    # In braces, so that a row's first character is not read as an argument of the \\ before it.
-    | {char: f"{{{char}}}" for char in "[]*"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-    }
-)
 # Tables with more columns are scaled to the line's width.
 LATEX_COLUMNS_THAT_FIT = 4
 
 
+def _time(seconds: float, ci95: float | None) -> str:
+    scale, unit, digits = (3600, "h", 2) if seconds >= 3600 else (1, "s", 1 if seconds >= 10 else 2)
+    interval = "" if ci95 is None else f" ± {ci95 / scale:.{digits}f}"
+    return f"{seconds / scale:.{digits}f}{interval} {unit}"
+
+
 def _ours(figure: Figure) -> str:
-    if figure.accuracy is None:
+    if not figure.seeds:
         return MISSING
     partial = figure.seeds < figure.planned_seeds
     seeds = f" ({figure.seeds} of {figure.planned_seeds} seeds)" if partial else ""
+    if figure.seconds is not None:
+        return _time(figure.seconds, figure.seconds_ci95) + seeds
     return f"{figure.accuracy:.1f} ± {figure.ci95:.1f}{seeds}"
 
 
@@ -45,9 +45,9 @@ def _blocks(table: Table) -> tuple[list[str], list[list[list[str]]]]:
     for column in dict.fromkeys(figure.column for figure in table.figures):
         figures = {figure.row: figure for figure in table.figures if figure.column == column}
         block = [[column, *(_ours(figures[row]) if row in figures else NOTHING for row in rows)]]
-        published = {row: figure.published for row, figure in figures.items()}
-        if any(published.values()):
-            block.append(["published", *(published.get(row) or NOTHING for row in rows)])
+        unit = " h" if table.of_times else ""
+        if published := {row: f.published + unit for row, f in figures.items() if f.published}:
+            block.append(["published", *(published.get(row, NOTHING) for row in rows)])
         blocks.append(block)
     return rows, blocks
 
@@ -77,25 +77,14 @@ def print_table(table: Table, console: Console) -> None:
             grid.add_row(*map(Text, line))
         console.print(grid)
     console.print(Text(table.caption, style="dim"), soft_wrap=not console.is_terminal)
-
-
-def _markdown_text(text: str) -> str:
-    # An underscore inside a word is never emphasis.
-    escaped = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    render_claims.print_claims(table.findings, console)
 
 
 def to_markdown(table: Table, padding: str = "") -> str:
-    header, *body = (
-        [padding + _markdown_text(cell) for cell in line] for line in _lines(*_blocks(table))
-    )
-    rule = ["---", *["---:"] * (len(header) - 1)]
-    grid = "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *body))
-    return f"### {_markdown_text(table.title)}\n\n{grid}\n\n{_markdown_text(table.caption)}\n"
-
-
-def _spreadsheet_text(text: str) -> str:
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    lines = _lines(*_blocks(table))
+    grid = markdown_grid(lines, ["---", *["---:"] * (len(lines[0]) - 1)], padding)
+    text = f"### {markdown_text(table.title)}\n\n{grid}\n\n{markdown_text(table.caption)}\n"
+    return text + render_claims.to_markdown(table.findings, padding)
 
 
 def to_csv(table: Table) -> str:
@@ -103,19 +92,21 @@ def to_csv(table: Table) -> str:
     lines = []
     for figure in table.figures:
         published, _, published_ci95 = (figure.published or "").partition(" ± ")
+        times = {"seconds": figure.seconds, "seconds_ci95": figure.seconds_ci95}
         lines.append(
             {
-                "row": _spreadsheet_text(figure.row),
-                "column": _spreadsheet_text(figure.column),
+                "row": spreadsheet_text(figure.row),
+                "column": spreadsheet_text(figure.column),
                 "accuracy": figure.accuracy,
                 "ci95": figure.ci95,
                 "seeds": figure.seeds,
                 "published": published,
                 "published_ci95": published_ci95,
-                "dataset": _spreadsheet_text(figure.dataset),
+                "dataset": spreadsheet_text(figure.dataset),
                 "budget": table.budget,
                 "caption": table.caption,
             }
+            | (times if table.of_times else {})
         )
     return pd.DataFrame(lines).to_csv(index=False, lineterminator="\n")
 
@@ -123,9 +114,7 @@ def to_csv(table: Table) -> str:
 def to_latex(table: Table) -> str:
     """A float for `\\input`. It needs the booktabs and graphicx packages."""
     lines = _lines(*_blocks(table))
-    header, *body = (
-        " & ".join(c.translate(LATEX_ESCAPES) for c in line) + r" \\" for line in lines
-    )
+    header, *body = map(latex_line, lines)
     tabular = [
         rf"\begin{{tabular}}{{l{'r' * (len(lines[0]) - 1)}}}",
         r"\toprule",
@@ -137,6 +126,7 @@ def to_latex(table: Table) -> str:
     ]
     if len(lines[0]) > LATEX_COLUMNS_THAT_FIT:
         tabular = [r"\resizebox{\linewidth}{!}{%", *tabular[:-1], tabular[-1] + "}"]
-    caption = f"{table.title}. {table.caption}".translate(LATEX_ESCAPES)
+    caption = latex_text(f"{table.title}. {table.caption}")
     opening = [r"% Needs \usepackage{booktabs,graphicx}", r"\begin{table}[htbp]", r"\centering"]
-    return "\n".join([*opening, rf"\caption{{{caption}}}", *tabular, r"\end{table}", ""])
+    text = "\n".join([*opening, rf"\caption{{{caption}}}", *tabular, r"\end{table}", ""])
+    return text + render_claims.to_latex(table.name, table.findings)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from orchestrator import render
+from orchestrator import render, render_claims
 from orchestrator.aggregate import Records, Table, compile_table, evaluations_frame
 from orchestrator.manifest import Manifest
 from trainers.errors import Refusal
@@ -16,6 +16,7 @@ FOLDER = Path("results")
 # Holds committed results, which no sweep may overwrite.
 RESERVED = "measured"
 FORMATS = {".md": render.to_markdown, ".csv": render.to_csv, ".tex": render.to_latex}
+CLAIMS = ".claims.csv"
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,17 @@ def write_results(manifest: Manifest, records: Records) -> Results:
     folder = results_folder(manifest.sweep)
     results = Results([compile_table(table, records) for table in manifest.tables], [])
     # An earlier command's tables would pass for this one's. MLflow still has them.
-    for name, suffix in itertools.product(manifest.left_out, FORMATS):
+    for name, suffix in itertools.product(manifest.left_out, [*FORMATS, CLAIMS]):
         (folder / f"{name}{suffix}").unlink(missing_ok=True)
     for table in results.tables:
         for suffix, write in FORMATS.items():
             results.files.append(folder / f"{table.name}{suffix}")
             write_text(results.files[-1], write(table))
+        claims = folder / f"{table.name}{CLAIMS}"
+        claims.unlink(missing_ok=True)
+        if table.findings:
+            results.files.append(claims)
+            write_text(claims, render_claims.to_csv(table.findings))
     results.files.append(folder / "evaluations.parquet")
     with atomic(results.files[-1]) as draft:
         evaluations_frame(manifest, records).to_parquet(draft, engine="pyarrow", index=False)

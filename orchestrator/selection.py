@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from trainers.data.datasets import SYNTHETIC
-from trainers.errors import Refusal, unknown
-from trainers.methods import check_option_names, config_class
+from trainers.errors import Refusal, hint, unknown
+from trainers.methods import check_option_names, config_class, method_names
 from trainers.options import Value, options_of, show, split_pairs
 
 SweepArgument = Annotated[str | None, typer.Argument(metavar="NAME|FILE.yaml")]
@@ -52,6 +52,24 @@ def canonical(key: str, text: str, methods: Iterable[str]) -> str:
     return text.strip()
 
 
+def spelled(value: Value) -> str:
+    """As `canonical`, for stored options, whose method may be a plugin that is not loaded."""
+    try:
+        return show(float(show(value)) + 0.0)
+    except ValueError:
+        return show(value).strip()
+
+
+def check_keys(keys: Iterable[str], candidates: list[dict[str, Value]]) -> None:
+    """Refuses an option that no candidate's method has."""
+    present = {key for options in candidates for key in options}
+    methods = {show(options["method"]) for options in candidates}
+    for key in (key for key in keys if key not in present):
+        if not methods <= set(method_names()):
+            raise unknown("option", key, present)
+        check_option_names([key], methods)
+
+
 @dataclass(frozen=True)
 class Filter:
     """Matches the evaluations that have each key, at one of its values."""
@@ -60,24 +78,26 @@ class Filter:
 
     @classmethod
     def read(cls, flag: str, pairs: Iterable[str], candidates: list[dict[str, Value]]) -> "Filter":
+        found = cls({key: values.split(",") for key, values in split_pairs(pairs).items()})
+        found.check(flag, candidates)
+        return found
+
+    def check(self, flag: str, candidates: list[dict[str, Value]]) -> None:
         """Refuses a value that matches nothing: it would otherwise shrink a table unnoticed."""
-        given = split_pairs(pairs)
-        methods = {show(options["method"]) for options in candidates}
-        check_option_names(given, methods)
-        wanted = {}
-        for key, values in given.items():
-            wanted[key] = [canonical(key, value, methods) for value in values.split(",")]
-            present = {show(options[key]) for options in candidates if key in options}
-            for value in wanted[key]:
+        check_keys(self.wanted, candidates)
+        for key, values in self.wanted.items():
+            present = {spelled(options[key]) for options in candidates if key in options}
+            for value in map(spelled, values):
                 if value not in present:
-                    remedy = str(unknown(key, value, present)).partition("'. ")[2]
+                    remedy = hint(value, present)
                     if (key, present) == ("dataset", {SYNTHETIC}):
                         remedy = "The demo budget runs on synthetic data alone: add --data DIR."
                     raise Refusal(f"{flag} {key}={value} matches no trial. {remedy}")
-        found = cls(wanted)
-        if not any(map(found.matches, candidates)):
+        if not any(map(self.matches, candidates)):
             raise Refusal(f"No trial matches every {flag} at once.")
-        return found
 
     def matches(self, options: Mapping[str, Value]) -> bool:
-        return all(key in options and show(options[key]) in self.wanted[key] for key in self.wanted)
+        return all(
+            key in options and spelled(options[key]) in map(spelled, values)
+            for key, values in self.wanted.items()
+        )

@@ -58,8 +58,12 @@ def evaluations_in(run: Run) -> Iterator[EvaluationRecord]:
 
 
 def default_uri() -> str:
+    return sqlite_uri(Path(DEFAULT_FILE))
+
+
+def sqlite_uri(file: Path) -> str:
     # SQLAlchemy reads a bare ? or % in a path as URL syntax.
-    path = Path(DEFAULT_FILE).absolute().as_posix().replace("%", "%25").replace("?", "%3F")
+    path = file.absolute().as_posix().replace("%", "%25").replace("?", "%3F")
     return f"sqlite:///{path}"
 
 

@@ -1,17 +1,19 @@
 """`python -m orchestrator.sweep`: plan, run what is missing, print and write the tables."""
 
 import signal
-import sys
+from functools import partial
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
-from orchestrator.plan import Plan, make_plan
+from orchestrator.launch import Launch
+from orchestrator.plan import make_plan
+from orchestrator.progress import say
+from orchestrator.search.space import MAX_TRIALS
 from orchestrator.selection import OnlyFlag, SeedsFlag, SetFlag, SweepArgument
 from orchestrator.sweep_file import load_sweep, shipped_names
 from trainers.budgets import load_budget
-from trainers.cli import FAILED, INTERRUPTED, BudgetFlag, DataFlag, run_command
+from trainers.cli import FAILED, INTERRUPTED, BudgetFlag, DataFlag, DownloadFlag, run_command
 from trainers.data import datasets
 from trainers.errors import Refusal
 from trainers.storage import DEFAULT_FOLDER, Storage
@@ -30,6 +32,18 @@ def sweep(
         ),
     ] = None,
     seeds: SeedsFlag = None,
+    trials: Annotated[
+        int | None,
+        typer.Option(
+            envvar="FEWSHOT_TRIALS",
+            metavar="N",
+            min=1,
+            max=MAX_TRIALS,
+            help="Trials in a search, those of earlier commands included.",
+            show_default="the file's",
+        ),
+    ] = None,
+    download: DownloadFlag = True,
     cpus_per_trial: Annotated[
         int, typer.Option(envvar="FEWSHOT_CPUS_PER_TRIAL", metavar="N", min=1, help="Threads.")
     ] = 1,
@@ -63,6 +77,12 @@ def sweep(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", envvar="FEWSHOT_DRY_RUN", help="List the trials and stop.")
     ] = False,
+    estimate: Annotated[
+        bool,
+        typer.Option(
+            "--estimate", envvar="FEWSHOT_ESTIMATE", help="As --dry-run, with each table's hours."
+        ),
+    ] = False,
     list_sweeps: Annotated[
         bool, typer.Option("--list", envvar="FEWSHOT_LIST", help="List the shipped sweeps.")
     ] = False,
@@ -77,82 +97,50 @@ def sweep(
         return
     if name is None:
         raise Refusal("Name a sweep, such as ablations, or a YAML file. --list shows the sweeps.")
-    plan = make_plan(
-        load_sweep(name),
-        load_budget(budget, has_data=data is not None),
-        (data or datasets.DEFAULT_FOLDER).absolute(),
+    chosen = load_sweep(name)
+    if chosen.space and (only or redo):
+        raise Refusal("A search has no grid for --only or --redo. --set KEY=VALUE pins an option.")
+    if trials and not chosen.space:
+        raise Refusal(f"--trials is for a search, and {chosen.name} has no ranges.")
+    place, launch = Storage.at(storage), Launch(address, cpus_per_trial, gpus_per_trial)
+    planned = partial(
+        make_plan,
+        budget=load_budget(budget, has_data=data is not None),
+        data=(data or datasets.DEFAULT_FOLDER).absolute(),
         overrides=overrides or (),
         only=only or (),
         redo=redo or (),
         seeds=seeds,
+        download=download and not (dry_run or estimate),
     )
-    if dry_run:
-        _list_trials(plan, Storage.at(storage))
-        return
-    flags = {
-        "budget": plan.budget,
-        "data": ", ".join(plan.catalogs),
-        "set": " ".join(overrides or ()),
-        "only": " ".join(only or ()),
-        "seeds": str(seeds or ""),
-    }
-    flags = {flag: value for flag, value in flags.items() if value}
-    raise typer.Exit(
-        _run(plan, Storage.at(storage), flags, address, cpus_per_trial, gpus_per_trial)
-    )
-
-
-def _list_trials(plan: Plan, storage: Storage) -> None:
-    # Late, here and below, so that --help and refusals do not wait for MLflow.
-    from orchestrator.driver import Driver
-    from orchestrator.store import Store
-
-    driver = Driver(plan, Store(), storage, Console(stderr=True))
-    backlog = driver.backlog()
-    waiting = {trial.id for trial in backlog.to_train}
-    for trial_id, name in driver.names.items():
-        print(f"{trial_id}  {'to train' if trial_id in waiting else 'done':8}  {name}")
-    print(driver.summary(backlog))
-
-
-def _run(
-    plan: Plan,
-    storage: Storage,
-    flags: dict[str, str],
-    address: str | None,
-    cpus: int,
-    gpus: float | None,
-) -> int:
-    from orchestrator.driver import Driver
-    from orchestrator.results import results_folder, write_results
-    from orchestrator.store import Store
-    from orchestrator.sweep_run import record_manifest, record_tables
-
-    folder = results_folder(plan.manifest.sweep)
-    store = Store()
-    store.prepare_for_writing()
-    driver = Driver(plan, store, storage, Console(stderr=True))
+    flags = {"set": " ".join(overrides or ()), "only": " ".join(only or ()), "seeds": seeds}
+    given = {flag: str(value) for flag, value in flags.items() if value}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The imports are late, so that --help and refusals do not wait for MLflow or Optuna.
     try:
-        # Recorded before training too, so that `report` can show a sweep that is under way.
-        driver.run(address, cpus, gpus, lambda: record_manifest(store, plan.manifest, flags))
-    except KeyboardInterrupt:
-        how = "the command without --redo" if plan.redo else "the command"
-        print(f"Interrupted. Repeat {how} to go on from the checkpoints.", file=sys.stderr)
-        return INTERRUPTED
+        if chosen.space:
+            from orchestrator.search.plan import plan_search
 
-    records = store.evaluations()
-    missing = sum(evaluation.id not in records for evaluation in plan.evaluations)
-    results = write_results(plan.manifest.selected(), records)
-    run_id = record_manifest(store, plan.manifest, flags)
-    record_tables(store, run_id, results, "FAILED" if missing else "FINISHED")
-    results.print()
-    print(f"\nThe tables are in {folder}. `mlflow ui` shows the runs.", file=sys.stderr)
-    for trial_id, reason in driver.failures.items():
-        print(f"Failed: {driver.names[trial_id]}: {reason}", file=sys.stderr)
-    if missing:
-        print(f"{missing} of {len(plan.evaluations)} evaluations are missing.", file=sys.stderr)
-    return FAILED if missing else 0
+            search = plan_search(chosen, planned, overrides or (), trials)
+            from orchestrator.search.run import run_search, show_search
+
+            if dry_run or estimate:
+                show_search(search, place, launch if estimate else None)
+            elif not run_search(search, place, launch, given):
+                raise typer.Exit(FAILED)
+            return
+        plan = planned(chosen)
+        from orchestrator.dry_run import show_plan
+        from orchestrator.tables_run import run_tables
+
+        if dry_run or estimate:
+            show_plan(plan, place, launch if estimate else None)
+        elif not run_tables(plan, place, launch, given):
+            raise typer.Exit(FAILED)
+    except KeyboardInterrupt:
+        how = "the command without --redo" if redo else "the command"
+        say(f"Interrupted. Repeat {how} to go on from the checkpoints.")
+        raise typer.Exit(INTERRUPTED) from None
 
 
 if __name__ == "__main__":

@@ -1,13 +1,17 @@
-"""Reading sweep files. A file defines one table, includes other files, or does both."""
+"""Reading sweep files. A file defines one table or one search, includes other files, or both."""
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import search_spaces
+from orchestrator.claims import Claim, read_claims
+from orchestrator.manifest import MEASURES
 from orchestrator.published import published_tables
+from orchestrator.search.space import Space, read_space
+from orchestrator.shapes import as_choice, as_mapping, as_text, as_texts
 from trainers.errors import Refusal, unknown
 from trainers.yaml_text import read_yaml
 
@@ -15,8 +19,9 @@ SWEEP_FORMAT = 1
 MAX_CELLS = 10_000
 SHIPPED = search_spaces.ROOT / "sweeps"
 SUFFIXES = (".yaml", ".yml")
-TABLE_KEYS = {"options", "rows", "columns", "published", "note"}
-KEYS = {"version", "title", "include", *TABLE_KEYS}
+SEARCH_KEYS = {"version", "title", "plugins", "options", "note", "ranges", "trials"}
+TABLE_KEYS = {"extends", "options", "rows", "columns", "measure", "claims", "published", "note"}
+KEYS = {"include", *TABLE_KEYS, *SEARCH_KEYS}
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Line:
 
     options: dict[str, str]
     label: str | None = None
+    # The row of the published table, where that is not the label.
+    published_as: str | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class TableSpec:
     columns: list[Line]
     # The paper and the number of its table, whose rows carry the same labels.
     published: tuple[str, str] | None
+    measure: str = "accuracy"
+    claims: list[Claim] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,10 @@ class Sweep:
     name: str
     title: str
     tables: list[TableSpec]
+    # Each as written, with the folder of the file that names it. Reading imports none.
+    plugins: list[tuple[str, Path]] = field(default_factory=list)
+    # For a search, whose one table its winner fills.
+    space: Space | None = None
 
 
 def shipped_names() -> list[str]:
@@ -59,70 +72,119 @@ def find_sweep(name: str, beside: Path = Path()) -> Path:
 
 
 def load_sweep(name: str) -> Sweep:
-    path = find_sweep(name)
-    tables: dict[Path, TableSpec | None] = {}
-    title = _collect(path, tables, ())
-    by_name: dict[str, Path] = {}
-    for source in (source for source, table in tables.items() if table):
-        if (other := by_name.setdefault(source.stem.lower(), source)) != source:
-            raise Refusal(f"{other} and {source} both make a table {source.stem!r}. Rename one.")
-    return Sweep(path.stem, title, [table for table in tables.values() if table])
+    return _Reader().sweep(find_sweep(name))
 
 
-def _collect(path: Path, tables: dict[Path, TableSpec | None], including: tuple[Path, ...]) -> str:
-    """Adds the tables of a file and of those it includes, and returns its title."""
-    if path in including:
-        raise Refusal(f"{path} includes itself.")
-    content = read_yaml(path)
-    try:
-        if path.stem.lower() in shipped_names() and path.parent != SHIPPED.resolve():
+class _Reader:
+    def __init__(self) -> None:
+        self.sweeps: dict[Path, Sweep] = {}
+        self.reading: set[Path] = set()
+        self.source_of: dict[str, Path] = {}
+
+    def sweep(self, path: Path) -> Sweep:
+        if path in self.reading:
+            raise Refusal(f"{path} includes itself.")
+        if path not in self.sweeps:
+            self.reading.add(path)
+            content = read_yaml(path)
+            try:
+                self.sweeps[path] = self._parse(path, as_mapping(content, "the file", KEYS))
+            except Refusal as refusal:
+                raise Refusal(f"{path}: {refusal}") from refusal
+            self.reading.remove(path)
+        return self.sweeps[path]
+
+    def _others(self, path: Path, content: dict[str, Any], key: str) -> list[Sweep]:
+        names = as_texts(content[key], key) if key in content else []
+        others = [self.sweep(find_sweep(name, path.parent)) for name in names]
+        if searches := [other.name for other in others if other.space]:
+            raise Refusal(f"{searches[0]} is a search, which runs alone. Remove it from {key}.")
+        return others
+
+    def _parse(self, path: Path, content: dict[str, Any]) -> Sweep:
+        name = path.stem
+        if name.lower() in shipped_names() and path.parent != SHIPPED.resolve():
             raise Refusal("a shipped sweep has this name, and results go by name. Rename the file.")
-        content = _mapping(content, "the file", KEYS)
         if (version := content.get("version", "1")) != str(SWEEP_FORMAT):
             raise Refusal(f"version is {version!r}, and this release reads {SWEEP_FORMAT}.")
-        title = _text(content.get("title", path.stem), "title")
-        names = _texts(content["include"], "include") if "include" in content else []
-        included = [find_sweep(name, path.parent) for name in names]
-        table = _table(path.stem, title, content) if TABLE_KEYS & content.keys() else None
-        if not (table or included):
+        space = _space(content)
+        included, extended = (self._others(path, content, key) for key in ("include", "extends"))
+        bases = [table for other in extended for table in other.tables]
+        if len(bases) > 1:
+            raise Refusal(f"extends takes one table, such as {bases[0].name}, not {len(bases)}.")
+        title = as_text(content.get("title", bases[0].title if bases else name), "title")
+        tables = [table for other in included for table in other.tables]
+        if space or TABLE_KEYS & content.keys():
+            if (other := self.source_of.setdefault(name.lower(), path)) != path:
+                raise Refusal(f"{other} and {path} both make a table {name!r}. Rename one.")
+            tables.append(_table(name, title, content, bases[0] if bases else None))
+        if not tables:
             raise Refusal("there is nothing to run. Give options, rows, columns or include.")
-    except Refusal as refusal:
-        raise Refusal(f"{path}: {refusal}") from refusal
-    for other in included:
-        if other not in tables:
-            _collect(other, tables, (*including, path))
-    tables[path] = table
-    return title
+        own = as_texts(content["plugins"], "plugins") if "plugins" in content else []
+        plugins = [each for other in included + extended for each in other.plugins]
+        plugins = list(dict.fromkeys(plugins + [(entry, path.parent) for entry in own]))
+        return Sweep(name, title, list({t.name: t for t in tables}.values()), plugins, space)
 
 
-def _table(name: str, title: str, content: dict[str, Any]) -> TableSpec:
-    rows, columns = (_lines(content.get(key, {}), key) for key in ("rows", "columns"))
+def _space(content: dict[str, Any]) -> Space | None:
+    if "ranges" not in content:
+        if "trials" in content:
+            raise Refusal("trials is for a search, and this file has no ranges.")
+        return None
+    if stray := content.keys() - SEARCH_KEYS:
+        raise Refusal(f"a file with ranges is one search, and cannot have {min(stray)}.")
+    return read_space(content["ranges"], content.get("trials"))
+
+
+def _table(name: str, title: str, content: dict[str, Any], base: TableSpec | None) -> TableSpec:
+    """Rows, claims, options and the note add to `base`'s. The other keys replace its own."""
+    table = base or TableSpec(name, title, "", {}, [], [Line({})], None)
+    rows = table.rows + (_lines(content["rows"], "rows") if "rows" in content else [])
+    rows = rows or [Line({})]
+    columns = _lines(content["columns"], "columns") if "columns" in content else table.columns
     _check_size(len(rows) * len(columns))
     row_keys, column_keys = ({key for x in lines for key in x.options} for lines in (rows, columns))
     if both := row_keys & column_keys:
         raise Refusal(f"{min(both)} is set by both rows and columns. Keep one.")
-    published = None
-    if "published" in content:
-        source = _mapping(content["published"], "published", {"paper", "table"})
-        paper, table = (_text(source.get(key), f"published {key}") for key in ("paper", "table"))
-        if (published := (paper, table)) not in published_tables():
-            raise unknown("published table", f"{paper} {table}", map(" ".join, published_tables()))
-    note = _text(content.get("note", ""), "note")
-    options = _options(content.get("options", {}))
-    return TableSpec(name, title, note, options, rows, columns, published)
+    measure = as_choice(content.get("measure", table.measure), "measure", tuple(MEASURES))
+    return replace(
+        table,
+        name=name,
+        title=title,
+        note=f"{table.note} {as_text(content.get('note', ''), 'note')}".strip(),
+        options=table.options | _options(content.get("options", {})),
+        rows=rows,
+        columns=columns,
+        published=_published(content["published"]) if "published" in content else table.published,
+        measure=measure,
+        claims=table.claims + read_claims(content.get("claims", []), MEASURES[measure]),
+    )
+
+
+def _published(content: object) -> tuple[str, str]:
+    source = as_mapping(content, "published", {"paper", "table"})
+    paper, table = (as_text(source.get(key), f"published {key}") for key in ("paper", "table"))
+    if (paper, table) not in published_tables():
+        raise unknown("published table", f"{paper} {table}", map(" ".join, published_tables()))
+    return paper, table
 
 
 def _lines(content: object, key: str) -> list[Line]:
     if isinstance(content, list) and content:
-        entries = [_mapping(entry, f"each of {key}", {"label", "options"}) for entry in content]
+        names = ("label", "published_as")
+        entries = [as_mapping(entry, f"each of {key}", {"options", *names}) for entry in content]
         return [
             Line(
                 _options(entry.get("options", {})),
-                _text(entry["label"], "label") if "label" in entry else None,
+                *(as_text(entry[name], name) if name in entry else None for name in names),
             )
             for entry in entries
         ]
-    axes = {name: _texts(values, name) for name, values in _mapping(content, key).items()}
+    if ranges := [
+        name for name, each in as_mapping(content, key).items() if isinstance(each, dict)
+    ]:
+        raise Refusal(f"{ranges[0]} must be a list under {key}. To search, put it under ranges.")
+    axes = {name: as_texts(values, name) for name, values in as_mapping(content, key).items()}
     _check_size(math.prod(map(len, axes.values())))
     return [Line(dict(zip(axes, each, strict=True))) for each in itertools.product(*axes.values())]
 
@@ -133,30 +195,8 @@ def _check_size(cells: int) -> None:
 
 
 def _options(content: object) -> dict[str, str]:
-    options = _mapping(content, "options")
+    options = as_mapping(content, "options")
     for name, value in options.items():
         if not isinstance(value, str):
             raise Refusal(f"{name} must be one value under options. Vary it under rows or columns.")
     return {name: value.strip() for name, value in options.items()}
-
-
-def _mapping(content: object, what: str, keys: set[str] | None = None) -> dict[str, Any]:
-    if not isinstance(content, dict):
-        raise Refusal(f"{what} must hold `key: value` pairs.")
-    for key in content:
-        if keys and key not in keys:
-            raise unknown("key", key, keys)
-    return content
-
-
-def _text(content: object, what: str) -> str:
-    if not isinstance(content, str):
-        raise Refusal(f"{what} must be one value.")
-    return " ".join(content.split())
-
-
-def _texts(content: object, what: str) -> list[str]:
-    values = content if isinstance(content, list) else [content]
-    if not values:
-        raise Refusal(f"{what} lists no values.")
-    return [_text(value, f"each value of {what}") for value in values]

@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from mlflow.exceptions import MlflowException
 
 import trainers
 from orchestrator.names import metric_suffix, trial_name
+from orchestrator.progress import say
 from orchestrator.store import (
     EVALUATION_TAG,
     NAME_LENGTH,
@@ -29,6 +30,8 @@ from trainers.storage import Storage
 
 TRAINED_TAG = "trained"
 ERROR_TAG = "error"
+STOPPED_TAG = "stopped_early"
+PAUSE_SECONDS = 600
 
 
 @cache
@@ -60,12 +63,23 @@ class Tracker:
         self.deleted: set[str] = set()
         self.running: set[str] = set()
         self._logged_steps: dict[str, set[int]] = {}
+        self._try_again_at = 0.0
         for run in reversed(list(store.runs(TRIALS, ViewType.ALL))):
             if run.info.lifecycle_stage == "active":
                 self._adopt(run)
             elif TRIAL_TAG in run.data.tags and TRAINED_TAG in run.data.tags:
                 self.deleted.add(run.data.tags[TRIAL_TAG])
         self.deleted -= self.run_ids.keys()
+
+    def attempt(self, log: Callable[[], None]) -> None:
+        """An error here would end every running trial. The storage has the results for later."""
+        if time.monotonic() < self._try_again_at:
+            return
+        try:
+            log()
+        except Exception as error:
+            self._try_again_at = time.monotonic() + PAUSE_SECONDS
+            say(f"MLflow failed ({error}). Training goes on, and is recorded later.")
 
     def _adopt(self, run: Run) -> None:
         if trial_id := run.data.tags.get(TRIAL_TAG):
@@ -88,6 +102,7 @@ class Tracker:
             "budget": self.budget,
             "data_fingerprint": trial.fingerprint,
             "first_stage_trial_id": trial.parent.id if trial.parent else None,
+            "plugin_source": " ".join(trial.plugins),
             "mlflow.source.name": "orchestrator.sweep",
             "mlflow.source.git.commit": git_commit(),
         }
@@ -120,12 +135,15 @@ class Tracker:
         """Records whatever the storage holds of these and MLflow does not."""
         for evaluation in evaluations:
             for trial in evaluation.trial.chain:
-                if trial.id not in self.trained and (training := self.storage.training(trial)):
-                    self._log_training(trial, training)
+                self.log_trained(trial)
             if evaluation.id in self.evaluated or evaluation.trial.id not in self.trained:
                 continue
             if record := self.storage.evaluation(evaluation):
                 self._log_evaluation(evaluation, record)
+
+    def log_trained(self, trial: Trial) -> None:
+        if trial.id not in self.trained and (training := self.storage.training(trial)):
+            self._log_training(trial, training)
 
     def _log_training(self, trial: Trial, record: TrainingRecord) -> None:
         client, run_id = self.store.client, self._run_id(trial)
@@ -147,8 +165,8 @@ class Tracker:
 
     def _finish(self, trial: Trial) -> None:
         client, run_id = self.store.client, self._run_id(trial)
-        if ERROR_TAG in client.get_run(run_id).data.tags:
-            client.delete_tag(run_id, ERROR_TAG)
+        for outdated in {ERROR_TAG, STOPPED_TAG} & client.get_run(run_id).data.tags.keys():
+            client.delete_tag(run_id, outdated)
         client.set_terminated(run_id)
         self.running.discard(trial.id)
 
@@ -169,6 +187,13 @@ class Tracker:
         if trial.id not in self.trained:
             self.log_points(trial, [])
             self.store.client.set_terminated(self._run_id(trial), "FAILED")
+            self.running.discard(trial.id)
+
+    def log_stopped(self, trial: Trial) -> None:
+        """For a trial that a search gave up. It has no model, so no table can use it."""
+        if trial.id in self.running:
+            self.store.client.set_tag(self._run_id(trial), STOPPED_TAG, "true")
+            self.store.client.set_terminated(self._run_id(trial), "KILLED")
             self.running.discard(trial.id)
 
     def close(self) -> None:

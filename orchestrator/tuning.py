@@ -13,6 +13,7 @@ from ray.tune.experiment import Trial as TuneTrial
 from orchestrator.cluster import Allotment
 from orchestrator.jobs import Event, Job
 from orchestrator.worker import run_job
+from trainers.storage import Storage
 
 CRASH_RETRIES = 2
 
@@ -49,10 +50,27 @@ class _Relay(tune.Callback):
 
 
 def run_jobs(jobs: list[Job], allotment: Allotment, handle: Callable[[Event], None]) -> None:
+    """Timed jobs go last, each taking a whole node."""
+    for timed, share in ((False, allotment), (True, allotment.whole_node())):
+        if chosen := [job for job in jobs if job.is_timed == timed]:
+            space = {"job": tune.grid_search(chosen)}
+            fit(run_job, space, len(chosen), share, chosen[0].storage, handle)
+
+
+def fit(
+    work: Callable[[dict[str, Any]], None],
+    space: dict[str, Any],
+    count: int,
+    allotment: Allotment,
+    storage: Storage,
+    handle: Callable[[Event], None],
+    **searching: Any,
+) -> None:
     """Raises KeyboardInterrupt if a signal stopped it, after which Tune just returns."""
     os.environ.update(
         TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1",  # TensorBoard's would import torch
         TUNE_DISABLE_SIGINT_HANDLER="1",
+        TUNE_DISABLE_STRICT_METRIC_CHECKING="1",  # most reports are news, not a search's metric
         RAY_AIR_NEW_OUTPUT="0",  # the new output cannot be silenced
         TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S="0",
     )
@@ -63,15 +81,16 @@ def run_jobs(jobs: list[Job], allotment: Allotment, handle: Callable[[Event], No
     previous = {stop: signal.signal(stop, _stop_tune) for stop in stops}
     try:
         # Tune's own files are scratch: a trial is found by its id in the storage.
-        with tempfile.TemporaryDirectory(dir=jobs[0].storage.root, prefix=".tune-") as scratch:
+        with tempfile.TemporaryDirectory(dir=storage.root, prefix=".tune-") as scratch:
             tune.Tuner(
-                tune.with_resources(run_job, allotment.resources),
-                param_space={"job": tune.grid_search(jobs)},
+                tune.with_resources(work, allotment.resources),
+                param_space=space,
                 tune_config=tune.TuneConfig(
                     reuse_actors=True,
                     # Also keeps the jobs' order: Tune takes queued trials in any order.
                     max_concurrent_trials=allotment.slots,
                     trial_dirname_creator=lambda trial: str(trial.trial_id),
+                    **searching,
                 ),
                 run_config=tune.RunConfig(
                     storage_path=scratch,
@@ -83,7 +102,7 @@ def run_jobs(jobs: list[Job], allotment: Allotment, handle: Callable[[Event], No
     finally:
         for stop, handler in previous.items():
             signal.signal(stop, handler)
-    if relay.ended < len(jobs):
+    if relay.ended < count:
         raise KeyboardInterrupt
 
 

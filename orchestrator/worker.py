@@ -1,14 +1,18 @@
 """What a Tune trial runs. It needs the data and the storage, and never MLflow."""
 
 import traceback
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ray import tune
 
 from orchestrator.jobs import Event, Job
+from orchestrator.solitude import alone
 from trainers.data.datasets import open_dataset
 from trainers.errors import Diverged, Refusal
 from trainers.identity import Evaluation
+
+if TYPE_CHECKING:
+    from trainers.trial import Trainer
 
 
 def run_job(config: dict[str, Any]) -> None:
@@ -23,38 +27,45 @@ def run_job(config: dict[str, Any]) -> None:
             # News, not a crash: Tune retries crashes, and this would only happen again.
             trial = job.storage.first_untrained(evaluation.trial)
             failed |= {trial.id} if trial else set()
-            _send(Event((trial or evaluation.trial).id, error=_reason(error)))
+            send(failure((trial or evaluation.trial).id, error))
 
 
-def _complete(evaluation: Evaluation, job: Job) -> None:
+def make_trainer(evaluation: Evaluation, job: Job, has_gpu: bool) -> "Trainer":
     # Here and not above, because the driver imports this module.
     import torch
 
     from trainers import hardware
     from trainers.trial import Trainer
 
-    resources = tune.get_context().get_trial_resources().required_resources
-    torch.set_num_threads(int(resources["CPU"]))
+    torch.set_num_threads(job.threads)
     hardware.keep_freed_memory()
     catalog = open_dataset(evaluation.config.dataset, job.data)
     if catalog.fingerprint != evaluation.fingerprint:
         raise Refusal(f"{catalog.name} under {job.data} differs from the data that was planned")
-    device = hardware.choose_device(evaluation.config.device, cuda=bool(resources.get("GPU")))
-    trainer = Trainer(catalog, job.storage, device, lambda t, point: _send(Event(t.id, point)))
+    device = hardware.choose_device(evaluation.config.device, cuda=has_gpu)
+    return Trainer(catalog, job.storage, device, lambda t, point: send(Event(t.id, point)), alone)
+
+
+def trial_has_gpu() -> bool:
+    return bool(tune.get_context().get_trial_resources().required_resources.get("GPU"))
+
+
+def _complete(evaluation: Evaluation, job: Job) -> None:
+    trainer = make_trainer(evaluation, job, trial_has_gpu())
     for trial in evaluation.trial.chain:
         if not job.storage.training(trial):
-            _send(Event(trial.id, point={}))
+            send(Event(trial.id, point={}))
             trainer.train(trial)
-        _send(Event(trial.id))
+        send(Event(trial.id))
     trainer.evaluate(evaluation)
-    _send(Event(evaluation.trial.id))
+    send(Event(evaluation.trial.id))
 
 
-def _send(event: Event) -> None:
-    tune.report({"event": event})
+def send(event: Event, **for_the_search: float) -> None:
+    tune.report({"event": event, **for_the_search})
 
 
-def _reason(error: Exception) -> str:
+def failure(trial_id: str, error: Exception) -> Event:
     if isinstance(error, Diverged | Refusal):
-        return str(error)
-    return f"{type(error).__name__}: {error}\n{traceback.format_exc()}"
+        return Event(trial_id, error=str(error), diverged=isinstance(error, Diverged))
+    return Event(trial_id, error=f"{type(error).__name__}: {error}\n{traceback.format_exc()}")

@@ -10,6 +10,8 @@ demo:
     train_episodes: 300
     val_every: 100
     val_episodes: 100
+    epochs: 8
+    batch_size: 32
     lr: 3e-3
     min_crop: 0.7
 
@@ -20,6 +22,14 @@ quick:
     train_episodes: 1200
     val_every: 200
     val_episodes: 300
+    epochs: 10
+    # In their full forms, MatchingNet and MAML take hours on a CPU core.
+    context_size: 128
+    order: first
+  special_cases:
+    # Each of its validation episodes costs as much as a training episode.
+    - when: {method: [maml]}
+      options: {val_episodes: 50, val_every: 400}
 
 paper:
   seeds: 3
@@ -28,6 +38,7 @@ paper:
     train_episodes: 40000
     val_every: 400
     val_episodes: 600
+    epochs: 100
   special_cases:
     - when: {shots: [1]}
       options: {train_episodes: 60000}

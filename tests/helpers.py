@@ -6,35 +6,18 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import torch
 
+from orchestrator.store import TRIALS, Store
+from trainers.contract import CPU, TINY
+from trainers.contract import tiny as tiny
 from trainers.data.synthetic import IMAGES_A_CLASS, Synthetic
 from trainers.identity import Evaluation
-from trainers.methods import make_config
 from trainers.storage import Storage
 from trainers.trial import Trainer
 
 ROOT = Path(__file__).parents[1]
 REAL_DATA = ROOT.parent / "shared" / "data"
-CPU = torch.device("cpu")
-TINY = {
-    "width": 8,
-    "image_size": 32,
-    "ways": 2,
-    "shots": 2,
-    "queries": 2,
-    "train_episodes": 4,
-    "val_every": 2,
-    "val_episodes": 4,
-    "test_episodes": 6,
-    "test_queries": 2,
-    "device": "cpu",
-}
 TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
-
-
-def tiny(method="protonet", **options):
-    return make_config({"method": method, "dataset": "synthetic", **TINY, **options})
 
 
 def evaluate(config, catalog, folder, device=CPU):
@@ -86,6 +69,27 @@ def write_mini_imagenet(data, images=6):
                 lines.append(f"n{label}_{index}.jpg,n{label}")
         (root / listing).write_text("\n".join(lines))
     return root
+
+
+def tiny_flags(*without, **changes):
+    return [f"--set={k}={v}" for k, v in (TINY | changes).items() if k not in without]
+
+
+def store_in(folder):
+    return Store(f"sqlite:///{folder / 'mlflow.db'}")
+
+
+def runs_in(folder):
+    return list(store_in(folder).runs(TRIALS))
+
+
+def compile_latex(folder, body):
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (folder / "t.tex").write_text(f"{preamble}\n{body}\\end{{document}}", encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex"]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout
+    assert "Float too large" not in result.stdout
 
 
 def start(folder, *arguments, env=None, **options):

@@ -34,6 +34,9 @@ BudgetFlag = Annotated[
         show_default="demo without --data, quick with it",
     ),
 ]
+DownloadFlag = Annotated[
+    bool, typer.Option(envvar="FEWSHOT_DOWNLOAD", help="Fetch CUB or CIFAR-100 if it is absent.")
+]
 
 
 def run_command(command: Callable[..., None]) -> None:

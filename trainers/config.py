@@ -3,9 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
+from trainers import registry
+from trainers.errors import Refusal
 from trainers.options import UNSET, Role, Value, option, options_of, show
 
 Stage = TypeVar("Stage", bound="Config")
+EPISODE_OPTIONS = {
+    *("ways", "shots", "queries", "logit_scale", "train_episodes"),
+    *("val_every", "val_episodes", "test_episodes", "test_queries"),
+}
+EPOCH_OPTIONS = {"epochs", "batch_size"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,9 +23,18 @@ class Config:
     # Raised when a change to the method alters its results, so that its trials train again.
     revision: ClassVar[int]
     needs_parts: ClassVar[bool] = False
+    # Whether it also does task=classification.
+    can_classify: ClassVar[bool] = False
+    # Whether it trains on labelled batches of any base classes, each the size of an episode.
+    trains_on_batches: ClassVar[bool] = False
 
+    task: Literal["few-shot", "classification"] = option(
+        "few-shot", "episodes of new classes, or new images of known classes", omitted_at="few-shot"
+    )
     dataset: str = option("cub", "data set")
-    backbone: Literal["conv4", "resnet10"] = option("conv4", "the encoder")
+    backbone: Literal["conv4", "resnet10", "resnet50"] = option(
+        "conv4", "the encoder", more_choices=registry.BACKBONES
+    )
     width: int = option(64, "channels in the encoder's first block", least=4, most=1024, paper=64)
     image_size: int = option(84, "side of a view in pixels", least=24, most=512)
     ways: int = option(5, "classes in an episode", least=2)
@@ -28,6 +44,8 @@ class Config:
     train_episodes: int = option(40_000, "training episodes", least=1, most=10_000_000)
     val_every: int = option(400, "training episodes between validations", least=1)
     val_episodes: int = option(600, "episodes in a validation", least=1, most=100_000)
+    epochs: int = option(100, "passes over the images in classification", least=1, most=100_000)
+    batch_size: int = option(64, "images in a batch in classification", least=2, most=100_000)
     lr: float = option(1e-3, "Adam's learning rate", above=0, most=1e30)
     logit_scale: float | None = option(
         None, "multiplies squared distances; auto is 1/sqrt(embedding size)", above=0, paper=1.0
@@ -36,6 +54,12 @@ class Config:
     jitter: float = option(0.4, "brightness, contrast and saturation jitter", least=0, most=1)
     rotation: float = option(0.0, "largest training rotation in degrees", least=0, most=180)
     precision: Literal["float32"] = option("float32", "number format")
+    timed: Literal["no", "yes"] = option(
+        "no", "run alone on the machine and in one go, for a table of times", omitted_at="no"
+    )
+    other_load: float = option(
+        0.25, "share of the CPUs that other processes may use in a timed trial", least=0, most=1
+    )
     test_episodes: int = option(600, "test episodes", role=Role.SCORING, least=2, most=100_000)
     test_queries: int = option(16, "queries a class at test", role=Role.SCORING, least=1)
     device: Literal["auto", "cpu", "cuda", "mps"] = option(
@@ -45,11 +69,28 @@ class Config:
     def __post_init__(self) -> None:
         for name, declared in options_of(type(self)).items():
             object.__setattr__(self, name, declared.read(getattr(self, name)))
+        if self.classifies and not self.can_classify:
+            raise Refusal(
+                f"{self.method} is a few-shot method alone. task=classification is for protonet "
+                "(the whole image), fewxat and the patch controls."
+            )
+
+    @property
+    def classifies(self) -> bool:
+        return self.task == "classification"
 
     @property
     def steps(self) -> int:
-        """How many episodes this stage trains for."""
-        return self.train_episodes
+        """How many episodes this stage trains for, or in classification how many epochs."""
+        return self.epochs if self.classifies else self.train_episodes
+
+    @property
+    def steps_a_validation(self) -> int:
+        return 1 if self.classifies else self.val_every
+
+    @property
+    def episodes_an_update(self) -> int:
+        return 1
 
     def first_stage(self) -> "Config | None":
         """The training whose frozen weights this one builds on."""
@@ -57,7 +98,8 @@ class Config:
 
     def unread(self) -> set[str]:
         """Options that the others make irrelevant. They stay out of the id."""
-        return set()
+        untimed = set() if self.timed == "yes" else {"other_load"}
+        return (EPISODE_OPTIONS if self.classifies else EPOCH_OPTIONS) | untimed
 
     def as_stage(self, stage: type[Stage], **fixed: Value) -> Stage:
         """The options of this config that `stage` also has."""
@@ -89,3 +131,11 @@ class Config:
             for name, declared in options_of(type(self)).items()
             if declared.spec.paper not in (UNSET, getattr(self, name)) and name not in self.unread()
         ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistanceFreeConfig(Config):
+    """For a method that scores by something other than squared distances."""
+
+    def unread(self) -> set[str]:
+        return super().unread() | {"logit_scale"}

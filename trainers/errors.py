@@ -8,13 +8,20 @@ class Refusal(Exception):
     """Bad input. The message names the cause and the remedy; commands exit with status 2."""
 
 
+class MissingData(Refusal):
+    """A data set is not to be had, though others may be."""
+
+
 class Diverged(Exception):
     """The numbers stopped being finite. Training again would end the same way."""
 
 
-def unknown(kind: str, name: str, valid: Iterable[str]) -> Refusal:
-    """A refusal of a mistyped name that offers the nearest valid one."""
+def hint(name: str, valid: Iterable[str]) -> str:
+    """Offers the valid name nearest to a mistyped one, or else all of them."""
     names = sorted(valid)
     nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
-    return Refusal(f"Unknown {kind} {name!r}. {hint}")
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> Refusal:
+    return Refusal(f"Unknown {kind} {name!r}. {hint(name, valid)}")

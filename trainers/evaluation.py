@@ -1,47 +1,78 @@
 """Scoring a learner on episodes: each image is embedded once, and episodes go in batches."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from trainers.data.catalog import Split
 from trainers.data.loader import Loader
 from trainers.errors import Diverged
-from trainers.methods.base import Learner
-from trainers.methods.prototypes import class_labels
+from trainers.methods.base import Embeddings, Learner
+from trainers.methods.losses import class_labels
 
 IMAGES_A_BATCH = 50
 # Bounds the [episodes, queries, ways, features] differences that a batch of episodes holds.
 NUMBERS_A_BATCH = 4_000_000
 
 
-@torch.no_grad()
+@contextmanager
+def scoring(learner: Learner[Any]) -> Iterator[None]:
+    was_training = learner.training
+    learner.eval()
+    with torch.no_grad():
+        yield
+    learner.train(was_training)
+
+
+def _batches(images: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+    return np.split(images, range(IMAGES_A_BATCH, len(images), IMAGES_A_BATCH))
+
+
+def _guesses(logits: torch.Tensor) -> torch.Tensor:
+    if not logits.isfinite().all():
+        raise Diverged("the model's scores are not finite; try a lower lr")
+    return logits.argmax(dim=-1)
+
+
 def count_correct(
     learner: Learner[Any], loader: Loader, episodes: NDArray[np.int64], shots: int
 ) -> list[int]:
     """Right answers in each of [episodes, ways, shots + queries]."""
-    was_training = learner.training
-    learner.eval()
     images, rows = np.unique(episodes, return_inverse=True)
-    batches = [
-        learner.embed(loader.test_views(images[start : start + IMAGES_A_BATCH]))
-        for start in range(0, len(images), IMAGES_A_BATCH)
-    ]
-    as_support = torch.cat([batch.as_support for batch in batches])
-    as_query = torch.cat([batch.as_query for batch in batches])
+    with scoring(learner):
+        embedded = embed_all(learner, loader, images)
+        return score_episodes(learner, embedded, rows.reshape(episodes.shape), shots)
 
-    ways = episodes.shape[1]
-    batch_size = max(1, NUMBERS_A_BATCH // (episodes[0].size * ways * as_query[0].numel()))
+
+def embed_all(learner: Learner[Any], loader: Loader, images: NDArray[np.int64]) -> Embeddings:
+    batches = [learner.embed(loader.test_views(batch)) for batch in _batches(images)]
+    as_support = torch.cat([batch.as_support for batch in batches])
+    if batches[0].as_query is batches[0].as_support:
+        return Embeddings(as_support, as_support)
+    return Embeddings(as_support, torch.cat([batch.as_query for batch in batches]))
+
+
+def episodes_a_batch(embedded: Embeddings, episodes: NDArray[np.int64]) -> int:
+    numbers = episodes[0].size * episodes.shape[1] * embedded.as_query[0].numel()
+    return max(1, int(NUMBERS_A_BATCH // numbers))
+
+
+def score_episodes(
+    learner: Learner[Any], embedded: Embeddings, episodes: NDArray[np.int64], shots: int
+) -> list[int]:
+    """Right answers in each episode, whose numbers are rows of `embedded`."""
+    as_support, as_query = embedded
     correct: list[int] = []
-    for batch in torch.from_numpy(rows.reshape(episodes.shape)).to(loader.device).split(batch_size):
+    rows = torch.from_numpy(episodes).to(as_query.device)
+    for batch in rows.split(episodes_a_batch(embedded, episodes)):
         queries = as_query[batch[:, :, shots:].flatten(1)]
-        logits = learner.score(as_support[batch[:, :, :shots]], queries)
-        if not logits.isfinite().all():
-            raise Diverged("the model's scores are not finite; try a lower lr")
-        labels = class_labels(ways, queries.shape[1], logits.device)
-        correct += (logits.argmax(dim=-1) == labels).sum(dim=1).tolist()
-    learner.train(was_training)
+        guesses = _guesses(learner.score(as_support[batch[:, :, :shots]], queries))
+        labels = class_labels(episodes.shape[1], queries.shape[1], guesses.device)
+        correct += (guesses == labels).sum(dim=1).tolist()
     return correct
 
 
@@ -50,3 +81,11 @@ def accuracy(
 ) -> float:
     """In percent."""
     return 100 * sum(count_correct(learner, loader, episodes, shots)) / episodes[:, :, shots:].size
+
+
+def classify_correct(learner: Learner[Any], loader: Loader, split: Split) -> list[int]:
+    """For task=classification: 1 for each image of the split that gets its own class, else 0."""
+    images, labels = loader.labelled(split)
+    with scoring(learner):
+        logits = torch.cat([learner.classify(loader.test_views(each)) for each in _batches(images)])
+    return [int(right) for right in _guesses(logits).cpu().numpy() == labels]

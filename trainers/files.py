@@ -28,8 +28,17 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
+def _nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.absolute().parents) if path.exists())
+
+
+def is_writable(folder: Path) -> bool:
+    """Whether it can be made and written. It creates nothing."""
+    existing = _nearest_existing(folder)
+    return existing.is_dir() and os.access(existing, os.W_OK)
+
+
 def require_writable(folder: Path, remedy: str) -> None:
-    """Refuses a folder that cannot be made or written, and creates nothing."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+    if not is_writable(folder):
+        existing = _nearest_existing(folder)
         raise Refusal(f"Cannot write to {folder}: {existing} is not a writable folder. {remedy}")

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
+from trainers import registry
 from trainers.config import Config
 from trainers.options import Role, Value, options_of
 
@@ -48,6 +49,11 @@ class Trial:
         return {stage.id for stage in self.chain}
 
     @cached_property
+    def plugins(self) -> list[str]:
+        """Digests of the users' source that it runs."""
+        return registry.digests_behind(self.config.method, self.config.backbone)
+
+    @cached_property
     def id(self) -> str:
         return digest(
             {
@@ -56,6 +62,7 @@ class Trial:
                 "revisions": [SHARED_REVISION, self.config.revision],
                 "parent": self.parent.id if self.parent else None,
             }
+            | ({"plugins": self.plugins} if self.plugins else {})
         )
 
 

@@ -4,7 +4,7 @@ import logging
 import math
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,15 @@ import torch
 from torch import Tensor
 
 from trainers.data.loader import Loader
-from trainers.errors import Diverged
+from trainers.data.views import Views
+from trainers.errors import Diverged, Refusal
 from trainers.files import atomic
 from trainers.methods.base import Episode, Learner
 from trainers.models import weights_of
 from trainers.records import Point, check_format
 
-CHECKPOINT_FORMAT = 1
+# 2 added the method.
+CHECKPOINT_FORMAT = 2
 CHECKPOINT_SECONDS = 60
 # A curve has about this many points, unless they would lie over MAX_STEPS_A_POINT apart.
 POINTS = 25
@@ -40,6 +42,10 @@ class State:
     resumed: bool = False
 
 
+def _means(terms: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    return {name: torch.stack([each[name] for each in terms]).mean() for name in terms[0]}
+
+
 class Loop:
     def __init__(self, learner: Learner[Any], loader: Loader, checkpoint: Path) -> None:
         self.learner = learner
@@ -47,7 +53,7 @@ class Loop:
         self.checkpoint = checkpoint
         self.config = learner.config
         trainable = [weight for weight in learner.parameters() if weight.requires_grad]
-        self.optimiser = torch.optim.Adam(trainable, self.config.lr)
+        self.optimiser: torch.optim.Optimizer = torch.optim.Adam(trainable, self.config.lr)
         self.state = State()
 
     def run(self, validate: Callable[[], float], report: Callable[[Point], None]) -> State:
@@ -59,10 +65,10 @@ class Loop:
         self.learner.train()
         while state.step < last:
             started = time.monotonic()
-            every = (steps_a_point, self.config.val_every)
-            stop = min(last, *((state.step // count + 1) * count for count in every))
-            point = self._train_until(stop)
-            validating = stop == last or stop % self.config.val_every == 0
+            every = (steps_a_point, self.config.steps_a_validation)
+            next_point, next_validation = ((state.step // count + 1) * count for count in every)
+            point = self._train_until(min(last, next_point, next_validation))
+            validating = state.step >= min(last, next_validation)
             if validating:
                 point["val_accuracy"] = validate()
                 self._keep_if_best(point["val_accuracy"])
@@ -76,23 +82,47 @@ class Loop:
         return state
 
     def step(self) -> dict[str, Tensor]:
+        """One update, or in classification one epoch."""
+        config = self.config
+        if config.classifies:
+            rng = self._begin_step()
+            batches = (self.loader.batch("base", rows) for rows in self.loader.epoch(rng))
+            return _means([self.update([self._episode(views, rng)], 1) for views in batches])
+        count = min(config.episodes_an_update, config.steps - self.state.step)
+        rngs = (self._begin_step() for _ in range(count))
+        return self.update((self._episode(self.loader.sample("base", r), r) for r in rngs), count)
+
+    def _begin_step(self) -> np.random.Generator:
         # All chance flows from the seed and the step, so a checkpoint needs no random state.
         rng = np.random.default_rng([self.config.seed, self.state.step])
         torch.manual_seed(int(rng.integers(2**63)))
-        views = self.loader.episode("base", rng)
-        terms = self.learner.losses(Episode(views, lambda: self.loader.episode("validation", rng)))
-        self.optimiser.zero_grad()
-        terms["loss"].backward()
-        self.optimiser.step()
         self.state.step += 1
-        return {name: value.detach() for name, value in terms.items()}
+        return rng
+
+    def _episode(self, views: Views, rng: np.random.Generator) -> Episode:
+        return Episode(views, lambda: self.loader.sample("validation", rng))
+
+    def update(self, episodes: Iterable[Episode], count: int) -> dict[str, Tensor]:
+        """Follows the mean gradient of `count` episodes, holding one in memory at a time."""
+        self.optimiser.zero_grad()
+        logged = []
+        for episode in episodes:
+            terms = self.learner.losses(episode)
+            (terms["loss"] / count).backward()
+            logged.append({name: value.detach() for name, value in terms.items()})
+        self.optimiser.step()
+        return _means(logged)
 
     def _train_until(self, stop: int) -> Point:
-        steps = [self.step() for _ in range(self.state.step, stop)]
-        point = {name: torch.stack([s[name] for s in steps]).mean().item() for name in steps[0]}
+        """Ends at the first whole update from `stop` on."""
+        steps = []
+        while self.state.step < stop:
+            steps.append(self.step())
+        point = {name: value.item() for name, value in _means(steps).items()}
         if not math.isfinite(point["loss"]):
-            raise Diverged(f"the loss was {point['loss']} by episode {stop}; try a lower lr")
-        return {"step": stop, **point}
+            when = f"{'epoch' if self.config.classifies else 'episode'} {self.state.step}"
+            raise Diverged(f"the loss was {point['loss']} by {when}; try a lower lr")
+        return {"step": self.state.step, **point}
 
     def _keep_if_best(self, accuracy: float) -> None:
         state = self.state
@@ -101,8 +131,11 @@ class Loop:
             state.best_weights = weights_of(self.learner)
 
     def _save(self) -> None:
+        if self.config.timed == "yes":
+            return  # Its time counts only if it ran in one go.
         content = {
             "format": CHECKPOINT_FORMAT,
+            "method": self.config.method,
             "weights": self.learner.state_dict(),
             "optimiser": self.optimiser.state_dict(),
             "state": vars(self.state),
@@ -119,6 +152,11 @@ class Loop:
             log.warning("%s is damaged, so its trial starts again.", self.checkpoint)
             return
         check_format(content.get("format"), CHECKPOINT_FORMAT, str(self.checkpoint))
+        if (method := content.get("method", self.config.method)) != self.config.method:
+            raise Refusal(
+                f"{self.checkpoint} is a checkpoint of {method}, not of {self.config.method}. "
+                "Delete it to train afresh."
+            )
         self.learner.load_state_dict(content["weights"])
         self.optimiser.load_state_dict(content["optimiser"])
         self.state = State(**content["state"] | {"resumed": True})

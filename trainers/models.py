@@ -12,7 +12,8 @@ from trainers.methods import build_learner, make_config
 from trainers.methods.base import Learner
 from trainers.records import check_format
 
-MODEL_FORMAT = 1
+# 2 added class_names.
+MODEL_FORMAT = 2
 
 
 def place(learner: Learner[Any], device: torch.device) -> Learner[Any]:
@@ -32,6 +33,7 @@ def save_model(path: Path, learner: Learner[Any], part_names: tuple[str, ...]) -
         "format": MODEL_FORMAT,
         "options": learner.config.values(),
         "part_names": list(part_names),
+        "class_names": list(learner.class_names),
         "weights": weights_of(learner),
     }
     with atomic(path) as draft:
@@ -45,6 +47,7 @@ def load_model(path: Path, config: Config | None = None) -> Learner[Any]:
     saved = make_config(content["options"])
     if config and config.method != saved.method:
         raise Refusal(f"{path} holds a {saved.method} model, not a {config.method} one.")
-    learner = build_learner(config or saved, len(content["part_names"]))
+    class_names = tuple(content.get("class_names", ()))
+    learner = build_learner(config or saved, len(content["part_names"]), class_names)
     learner.load_state_dict(content["weights"])
     return learner.eval()

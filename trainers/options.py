@@ -1,11 +1,11 @@
 """Declaring an option once, and reading its value from text."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields
 from enum import Enum
 from functools import cache
-from typing import Any, Literal, cast, get_args, get_origin
+from typing import Any, Literal, cast, get_args, get_origin, get_type_hints
 
 from trainers.errors import Refusal, unknown
 
@@ -31,6 +31,8 @@ class Spec:
     paper: Any = UNSET
     # For an option added after a release: the old behaviour's value, at which ids omit it.
     omitted_at: Any = UNSET
+    # Beside those of its Literal: the choices that plugins have added.
+    more_choices: Collection[str] = ()
 
 
 def option(default: Value, about: str, **spec: Any) -> Any:
@@ -50,8 +52,8 @@ class Option:
         text = AUTO if raw is None else str(raw).strip()
         kinds = get_args(self.kind) or (self.kind,)
         if get_origin(self.kind) is Literal:
-            if text not in kinds:
-                raise unknown(self.name, text, kinds)
+            if text not in (choices := (*kinds, *self.spec.more_choices)):
+                raise unknown(self.name, text, choices)
             return text
         if text == AUTO and type(None) in kinds:
             return None
@@ -82,9 +84,11 @@ def options_of(config_class: type) -> dict[str, Option]:
 
 @cache
 def _declared(config_class: type) -> dict[str, Option]:
+    # Not each field's `type`, which is text where a plugin postpones its annotations.
+    kinds = get_type_hints(config_class)
     return {
-        each.name: Option(each.name, each.type, cast(Value, each.default), each.metadata["spec"])
-        for each in fields(config_class)
+        f.name: Option(f.name, kinds[f.name], cast(Value, f.default), f.metadata["spec"])
+        for f in fields(config_class)
     }
 
 

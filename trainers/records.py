@@ -61,7 +61,7 @@ class EvaluationRecord(Record):
     test_seconds: float
     hardware: str
     queries_an_episode: int
-    # Right answers in each test episode.
+    # Right answers in each test episode. In classification each test image is an episode.
     correct: list[int]
 
     @property

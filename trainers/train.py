@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from trainers import storage
+from trainers import plugins, storage
 from trainers.budgets import load_budget
-from trainers.cli import FAILED, BudgetFlag, DataFlag, run_command
+from trainers.cli import FAILED, BudgetFlag, DataFlag, DownloadFlag, run_command
 from trainers.data import datasets
 from trainers.errors import Diverged
 from trainers.files import require_writable
@@ -34,17 +34,27 @@ def train(
         Path,
         typer.Option(envvar="FEWSHOT_OUT", metavar="DIR", help="Where models and checkpoints go."),
     ] = storage.DEFAULT_FOLDER,
+    download: DownloadFlag = True,
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="FEWSHOT_PLUGIN", metavar="MODULE", help="Your own methods. Repeatable."
+        ),
+    ] = None,
 ) -> None:
     """Train and test one trial, and print the result as a line of JSON.
 
     Example: python -m trainers.train method=fewxat shots=1
     """
+    for entry in plugin or ():
+        plugins.load(entry)
     chosen = load_budget(budget, has_data=data is not None)
     config = chosen.resolve(split_pairs(options or []))
-    catalog = datasets.open_dataset(config.dataset, (data or datasets.DEFAULT_FOLDER).absolute())
+    require_writable(out, "Choose another with --out.")
+    folder = (data or datasets.DEFAULT_FOLDER).absolute()
+    (catalog,) = datasets.open_datasets([config.dataset], folder, download).values()
     datasets.check_fit(catalog, config)
     evaluation = Evaluation(config, catalog.fingerprint)
-    require_writable(out, "Choose another with --out.")
 
     # Late, so that --help and refusals do not wait for torch.
     from trainers import hardware

@@ -1,27 +1,50 @@
 """Training a trial and scoring an evaluation, each only if the storage does not hold it yet."""
 
 import platform
+import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 import trainers
 from trainers import hardware
 from trainers.config import Config
 from trainers.data.catalog import Catalog
-from trainers.data.episodes import fixed_episodes
+from trainers.data.episodes import episodes_of
 from trainers.data.loader import Loader
-from trainers.evaluation import accuracy, count_correct
+from trainers.errors import Refusal
+from trainers.evaluation import accuracy, classify_correct, count_correct
 from trainers.identity import Evaluation, Trial
 from trainers.loop import Loop
 from trainers.methods import build_learner
+from trainers.methods.base import Learner
 from trainers.models import load_model, place, save_model
 from trainers.records import EvaluationRecord, Point, TrainingRecord
 from trainers.storage import Storage
+
+
+def _unwatched(config: Config) -> AbstractContextManager[object]:
+    raise Refusal("timed=yes is for sweeps, which can keep other trials off the machine.")
+
+
+def _validator(learner: Learner[Any], loader: Loader) -> Callable[[], float]:
+    config = learner.config
+    if config.classifies:
+        return lambda: 100 * statistics.fmean(classify_correct(learner, loader, "validation"))
+    episodes = episodes_of(loader.catalog, "validation", config)
+    return lambda: accuracy(learner, loader, episodes, config.shots)
+
+
+def _test(learner: Learner[Any], loader: Loader) -> list[int]:
+    config = learner.config
+    if config.classifies:
+        return classify_correct(learner, loader, "novel")
+    episodes = episodes_of(loader.catalog, "novel", config)
+    return count_correct(learner, loader, episodes, config.shots)
 
 
 @dataclass(frozen=True)
@@ -30,6 +53,8 @@ class Trainer:
     storage: Storage
     device: torch.device
     report: Callable[[Trial, Point], None] = lambda trial, point: None
+    # Wraps the work of a timed trial, and raises if it did not have the hardware to itself.
+    alone: Callable[[Config], AbstractContextManager[object]] = _unwatched
 
     def train(self, trial: Trial) -> TrainingRecord:
         if record := self.storage.training(trial):
@@ -40,22 +65,19 @@ class Trainer:
             # Whoever held the lock may have finished it.
             return self.storage.training(trial) or self._train(trial)
 
-    def _validation_episodes(self, config: Config) -> NDArray[np.int64]:
-        images = config.shots + config.queries
-        return fixed_episodes(self.catalog, "validation", config.val_episodes, config.ways, images)
+    def _watching(self, config: Config) -> AbstractContextManager[object]:
+        return self.alone(config) if config.timed == "yes" else nullcontext()
 
     def _train(self, trial: Trial) -> TrainingRecord:
         config, catalog = trial.config, self.catalog
         torch.manual_seed(config.seed)
-        learner = build_learner(config, len(catalog.part_names))
+        learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
         if trial.parent:
             learner.inherit(load_model(self.storage.model(trial.parent)))
         loader = Loader(catalog, config, self.device)
-        episodes = self._validation_episodes(config)
-        state = Loop(place(learner, self.device), loader, self.storage.checkpoint(trial)).run(
-            validate=lambda: accuracy(learner, loader, episodes, config.shots),
-            report=lambda point: self.report(trial, point),
-        )
+        loop = Loop(place(learner, self.device), loader, self.storage.checkpoint(trial))
+        with self._watching(config):
+            state = loop.run(_validator(learner, loader), lambda point: self.report(trial, point))
         save_model(self.storage.model(trial), learner, catalog.part_names)
         record = TrainingRecord(
             trial_id=trial.id,
@@ -74,24 +96,29 @@ class Trainer:
         self.storage.finish_training(trial, record)
         return record
 
+    def _load(self, evaluation: Evaluation) -> tuple[Learner[Any], Loader]:
+        learner = load_model(self.storage.model(evaluation.trial), evaluation.config)
+        return place(learner, self.device), Loader(self.catalog, evaluation.config, self.device)
+
+    def validate(self, evaluation: Evaluation) -> float:
+        """The kept checkpoint's validation accuracy, scored this evaluation's way."""
+        record, trained_as = self.train(evaluation.trial), evaluation.trial.config
+        test_size = {key: getattr(trained_as, key) for key in ("test_episodes", "test_queries")}
+        if replace(evaluation.config, **test_size) == trained_as:
+            return record.val_accuracy
+        return _validator(*self._load(evaluation))()
+
     def evaluate(self, evaluation: Evaluation) -> EvaluationRecord:
-        """The only place where novel classes are read."""
+        """The only place where novel classes, or classification's test images, are read."""
         stages = [self.train(trial) for trial in evaluation.trial.chain]
         if record := self.storage.evaluation(evaluation):
             return record
-        config = evaluation.config
-        learner = place(load_model(self.storage.model(evaluation.trial), config), self.device)
-        loader = Loader(self.catalog, config, self.device)
-        val_accuracy = stages[-1].val_accuracy
-        if config != evaluation.trial.config:
-            # Training validated with the default scoring, not this one.
-            val_accuracy = accuracy(
-                learner, loader, self._validation_episodes(config), config.shots
-            )
-        started = time.monotonic()
-        images = config.shots + config.test_queries
-        episodes = fixed_episodes(self.catalog, "novel", config.test_episodes, config.ways, images)
-        correct = count_correct(learner, loader, episodes, config.shots)
+        config, val_accuracy = evaluation.config, self.validate(evaluation)
+        learner, loader = self._load(evaluation)
+        with self._watching(config):
+            started = time.monotonic()
+            correct = _test(learner, loader)
+            test_seconds = time.monotonic() - started
         record = EvaluationRecord(
             evaluation_id=evaluation.id,
             trial_id=evaluation.trial.id,
@@ -99,9 +126,9 @@ class Trainer:
             best_step=stages[-1].best_step,
             val_accuracy=val_accuracy,
             stage_seconds=[stage.seconds for stage in stages],
-            test_seconds=time.monotonic() - started,
+            test_seconds=test_seconds,
             hardware=stages[-1].hardware,
-            queries_an_episode=config.ways * config.test_queries,
+            queries_an_episode=1 if config.classifies else config.ways * config.test_queries,
             correct=correct,
         )
         self.storage.finish_evaluation(evaluation, record)

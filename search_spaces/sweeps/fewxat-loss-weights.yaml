@@ -16,3 +16,8 @@ rows:
 columns:
   dataset: [cub]
   shots: [5]
+claims:
+  - says: The defaults are within 1 point of each change, or better (not a claim of the paper)
+    row: alpha=2 beta=0.1 gamma=1 (defaults)
+    against: [alpha=0.2, alpha=20, beta=0.01, beta=1, gamma=0.1, gamma=10]
+    margin: 1

@@ -10,3 +10,5 @@ rows:
 columns:
   dataset: [mini_imagenet, cifar_fs, fc100, cub]
   shots: [5, 1]
+claims:
+  - {says: The contrastive loss helps, row: with contrastive loss, against: without contrastive loss}

@@ -17,3 +17,6 @@ rows:
 columns:
   dataset: [mini_imagenet]
   shots: [5]
+claims:
+  - {says: Small steps need more of them, row: b=1 K=40, against: b=1 K=20}
+  - {says: The chosen b and K beat steps too few or too large, row: b=3 K=20, against: [b=1 K=20, b=7 K=15]}

@@ -12,3 +12,5 @@ rows:
 columns:
   dataset: [cub]
   shots: [5, 1]
+claims:
+  - {says: Probability weights beat equal ones, row: probability weights, against: equal weights}

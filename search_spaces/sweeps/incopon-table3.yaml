@@ -10,3 +10,7 @@ rows:
 columns:
   dataset: [cub]
   shots: [5, 1]
+claims:
+  - says: The multi-head backbone beats COMET's own
+    row: COMET multi-head
+    against: [COMET shared, COMET distinct]

@@ -1,15 +1,19 @@
+import itertools
 from pathlib import Path
 
 import pytest
 
 from orchestrator.grid import resolve_grids
+from orchestrator.manifest import MEASURES
 from orchestrator.plan import make_plan, trials_of
 from orchestrator.published import published_figure
 from orchestrator.sweep_file import load_sweep
-from tests.helpers import write_cub
+from tests.helpers import ROOT, write_cub
 from trainers.budgets import load_budget
 from trainers.errors import Refusal
 from trainers.methods import make_config
+
+TWO_ROWS = "rows: {lr: [1, 2]}\nclaims: "
 
 
 def plan(sweep="ablations", budget="demo", data=Path("absent"), **flags):
@@ -58,6 +62,49 @@ def test_the_real_grids_are_the_papers():
     for config in (config for grid in grids for cell in grid.cells for config in cell.configs):
         assert config.train_episodes == {1: 60_000, 5: 40_000}[config.shots]
         assert config.image_size == (32 if config.dataset in ("cifar_fs", "fc100") else 84)
+
+
+def test_every_published_figure_has_its_cell():
+    found = set()
+    for grid in resolve_grids(load_sweep("paper"), load_budget("paper"), {}, seeds=1):
+        for cell, measure in itertools.product(grid.cells, MEASURES[grid.spec.measure]):
+            source, config = grid.spec.published, cell.configs[0]
+            if figure := published_figure(source, cell.published_row, config, measure):
+                found.add((grid.spec.name, cell.row, cell.column, measure, figure))
+    assert len(found) == len((ROOT / "search_spaces/published.csv").read_text().splitlines()) - 1
+    assert found >= {
+        ("fewxat-table1", "Random patches (ResNet-10)", "FC100 1-shot", "accuracy", "29.88"),
+        ("fewxat-table4", "without FewXAT", "miniImageNet 1-shot", "testing", "0.12"),
+        ("fewxat-table5", "FewXAT (ResNet-50)", "ImageNet-Dogs", "accuracy", "60.64"),
+        ("incopon-table1", "MAML", "CUB 5-shot", "accuracy", "74.4 ± 0.8"),
+    }
+
+
+def test_a_table_of_times_shares_no_trial_and_takes_no_untimed_one():
+    assert not ids(plan("fewxat-table4")) & ids(plan("fewxat-table1"))
+    with pytest.raises(Refusal, match="only timed runs"):
+        plan("fewxat-table4", overrides=["timed=no"])
+
+
+def compared(planned):
+    return [(each.against, each.column) for each in planned.manifest.tables[-1].comparisons]
+
+
+def test_claims_follow_their_columns_and_leave_rows_that_an_override_changed():
+    assert {column for _, column in compared(plan("incopon-table1"))} == {"synthetic 5-shot"}
+    assert len(compared(plan("incopon-table3"))) == 4
+    assert compared(plan("incopon-table3", overrides=["concept_backbone=shared"])) == []
+
+
+def test_a_file_extends_a_table_with_a_row_and_a_claim(plan_of):
+    mine = plan_of(
+        "extends: incopon-table3\nrows: [{label: plain, options: {method: protonet}}]\n"
+        "claims: [{says: Parts help, row: COMET shared, against: plain, where: {shots: 1}}]"
+    )
+    (table,) = mine.manifest.tables
+    assert (table.name, len(table.cells)) == ("mine", 8)
+    assert compared(mine) == [*compared(plan("incopon-table3")), ("plain", "synthetic 1-shot")]
+    assert len(ids(mine) - ids(plan("incopon-table3"))) == 2
 
 
 def test_the_loss_weights_are_a_tenth_and_ten_times_the_defaults():
@@ -161,6 +208,18 @@ def test_s7_scientific_notation_is_a_number(plan_of, encoding):
         ("version: 2\noptions: {}", "this release reads 1"),
         ("options: {lr: 1", "line 1"),
         ("", "key: value"),
+        ("extends: ablations", "takes one table"),
+        ("include: fewxat-search", "runs alone"),
+        ("measure: times", "Did you mean 'time'"),
+        ("rows: {lr: {min: 1, max: 2}}", "put it under ranges"),
+        ("options: {method: maml, task: classification}", "few-shot method alone"),
+        (f"{TWO_ROWS}[{{says: x, row: lr=1}}]", "no against"),
+        (f"{TWO_ROWS}[{{says: x, row: lr=1, against: lr=1}}]", "with itself"),
+        (f"{TWO_ROWS}[{{says: x, row: lr=1, against: lr=22}}]", "Did you mean 'lr=2'"),
+        (f"{TWO_ROWS}[{{says: x, row: lr=1, against: lr=2, margin: half}}]", "must be a number"),
+        (f"{TWO_ROWS}[{{says: x, row: lr=1, against: lr=2, where: {{shots: 2}}}}]", "shots=2"),
+        (f"{TWO_ROWS}[{{says: x, row: lr=1, against: lr=2, of: training}}]", "Unknown of"),
+        ("rows: {shots: [1, 5]}\nclaims: [{says: x, row: 5-shot, against: 1-shot}]", "in shots"),
         ("title: nothing", "nothing to run"),
         ("rows:\n" + "".join(f"  a{n}: {list(range(10))}\n" for n in range(7)), "10,000,000 cells"),
     ],

@@ -12,8 +12,18 @@ import time
 import pandas as pd
 import pytest
 
-from orchestrator.store import TABLES, TRIALS, Store
-from tests.helpers import TINY, TINY_FLAGS, report, start, sweep, train, write_cub
+from orchestrator.store import TABLES
+from tests.helpers import (
+    TINY,
+    TINY_FLAGS,
+    report,
+    runs_in,
+    start,
+    store_in,
+    sweep,
+    train,
+    write_cub,
+)
 
 STARTS_RAY = "Starting Ray"
 SWEEP = """
@@ -24,18 +34,6 @@ rows:
   - {label: found parts, options: {method: incopon}}
 """
 MINE = ["my sweep.yaml", "--data", "my data", *TINY_FLAGS]
-FIVE_TABLES = [
-    *("fewxat-table2", "fewxat-table3", "fewxat-loss-weights"),
-    *("incopon-table2", "incopon-table3"),
-]
-
-
-def store_in(folder):
-    return Store(f"sqlite:///{folder / 'mlflow.db'}")
-
-
-def runs_in(folder):
-    return list(store_in(folder).runs(TRIALS))
 
 
 def run_ids(folder):
@@ -59,27 +57,6 @@ def copy(finished, tmp_path):
     """Of the finished folder, to change."""
     shutil.copytree(finished[0], tmp_path, dirs_exist_ok=True)
     return tmp_path
-
-
-def test_ablations_prints_five_synthetic_tables_and_then_has_nothing_to_do(tmp_path):
-    small = {**TINY, "train_episodes": 2}
-    flags = [f"--set={key}={value}" for key, value in small.items() if key != "shots"]
-    first = sweep(tmp_path, "ablations", *flags)
-    assert re.findall(r"^([\w-]+): .*\(synthetic data\)$", first.stdout, re.M) == FIVE_TABLES
-    assert first.stdout.count("±") == 27
-    assert "published" not in first.stdout
-    assert "[36/36]" in first.stderr
-    written = {path.name for path in (tmp_path / "results" / "ablations").iterdir()}
-    tables = {name + suffix for name in FIVE_TABLES for suffix in (".md", ".csv", ".tex")}
-    assert written == tables | {"evaluations.parquet"}
-    assert [run.info.status for run in runs_in(tmp_path)] == ["FINISHED"] * 36
-
-    again = sweep(tmp_path, "ablations", *flags)
-    assert again.stdout == first.stdout
-    assert "0 to train" in again.stderr
-    assert STARTS_RAY in first.stderr
-    assert STARTS_RAY not in again.stderr
-    assert len(list(store_in(tmp_path).runs(TABLES))) == 1
 
 
 def test_s2_relative_paths_make_one_store_and_nothing_stray(finished):

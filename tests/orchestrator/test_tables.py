@@ -4,7 +4,6 @@ import csv
 import io
 import math
 import shutil
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from orchestrator.render import print_table, to_csv, to_latex, to_markdown
 from orchestrator.results import write_results
 from orchestrator.store import long_tags, read_long_tags
 from orchestrator.sweep_file import load_sweep
+from tests.helpers import compile_latex
 from trainers.budgets import load_budget
 from trainers.errors import Refusal
 from trainers.methods import make_config
@@ -113,12 +113,7 @@ def test_labels_stay_text():
 def test_latex_compiles(tmp_path, columns):
     rows = ["[first]", AWKWARD, "#$^~{"]
     cells = [cell(row, ["a"], "1 ± 2", f"c_{n}") for row in rows for n in range(columns)]
-    body = to_latex(table(cells, title=AWKWARD))
-    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "t.tex").write_text(f"{preamble}\n{body}\\end{{document}}")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout
+    compile_latex(tmp_path, to_latex(table(cells, title=AWKWARD)))
 
 
 def test_a_narrow_terminal_cuts_no_figure():

@@ -4,7 +4,7 @@ from typing import get_args
 import pytest
 
 from trainers.identity import Evaluation
-from trainers.methods import config_class, make_config, method_names
+from trainers.methods import config_class, make_config, shipped_methods
 from trainers.methods.protonet.config import ProtoNetConfig
 from trainers.options import Role, option, options_of
 
@@ -34,15 +34,32 @@ def another_value(declared):
     return declared.default + 1 if declared.kind is int else (declared.default or 1) / 2
 
 
-@pytest.mark.parametrize("method", method_names())
+@pytest.mark.parametrize("method", shipped_methods())
 def test_each_option_reaches_the_ids_that_its_role_says(method):
     usual = evaluation(method)
     for name, declared in options_of(config_class(method)).items():
         if name == "dataset" or (value := another_value(declared)) == declared.default:
             continue
-        changed, role = evaluation(method, **{name: value}), declared.spec.role
+        if name == "task" and not usual.config.can_classify:
+            continue
+        changed = evaluation(method, **{name: value})
+        role = Role.RESOURCE if name in usual.config.unread() else declared.spec.role
         assert (changed.trial.id != usual.trial.id) == (role is Role.TRAINING), name
         assert (changed.id != usual.id) == (role is not Role.RESOURCE), name
+
+
+def test_each_task_reads_only_its_own_options():
+    def changes_the_id(name, value, **options):
+        return (
+            evaluation("fewxat", **options, **{name: value}).id
+            != evaluation("fewxat", **options).id
+        )
+
+    for name in ("epochs", "batch_size"):
+        assert changes_the_id(name, 7, task="classification") and not changes_the_id(name, 7)
+    for name in ("shots", "train_episodes", "test_episodes"):
+        assert changes_the_id(name, 7) and not changes_the_id(name, 7, task="classification")
+    assert changes_the_id("other_load", 1, timed="yes") and not changes_the_id("other_load", 1)
 
 
 def test_data_counts_by_content_and_not_by_name():

@@ -1,4 +1,6 @@
 import json
+from contextlib import nullcontext
+from dataclasses import replace
 
 import pytest
 import torch
@@ -88,7 +90,7 @@ def test_divergence_is_an_error_and_not_a_figure(synthetic, tmp_path, method):
         evaluate(tiny(method, lr=1e30), synthetic, tmp_path)
 
 
-def test_a_model_of_another_method_or_a_newer_format_is_refused(synthetic, tmp_path):
+def test_m7_a_model_of_another_method_or_a_newer_format_is_refused(synthetic, tmp_path):
     evaluate(tiny("centre_patches"), synthetic, tmp_path)
     (path,) = tmp_path.rglob("model.pt")
     with pytest.raises(Refusal, match="holds a centre_patches model"):
@@ -96,6 +98,32 @@ def test_a_model_of_another_method_or_a_newer_format_is_refused(synthetic, tmp_p
     torch.save(torch.load(path) | {"format": 99}, path)
     with pytest.raises(Refusal, match="format 99"):
         load_model(path)
+
+
+def test_m7_a_checkpoint_of_another_method_is_refused(synthetic, tmp_path):
+    # These two have the same weights by name and shape.
+    checkpoint = interrupted(tiny("centre_patches"), synthetic, tmp_path, "centre_patches")
+    other = Storage(tmp_path).checkpoint(
+        Evaluation(tiny("random_patches"), synthetic.fingerprint).trial
+    )
+    other.parent.mkdir()
+    checkpoint.rename(other)
+    with pytest.raises(Refusal, match="checkpoint of centre_patches, not of random_patches"):
+        evaluate(tiny("random_patches"), synthetic, tmp_path)
+
+
+def test_a_timed_trial_is_never_resumed_and_never_unwatched(synthetic, tmp_path):
+    def stop(trial, point):
+        if point["step"] == 3:
+            raise KeyboardInterrupt
+
+    trial = Evaluation(tiny(timed="yes"), synthetic.fingerprint).trial
+    watched = Trainer(synthetic, Storage(tmp_path), CPU, alone=nullcontext)
+    with pytest.raises(KeyboardInterrupt):
+        replace(watched, report=stop).train(trial)
+    with pytest.raises(Refusal, match="timed=yes is for sweeps"):
+        Trainer(synthetic, Storage(tmp_path), CPU).train(trial)
+    assert not watched.train(trial).resumed
 
 
 def test_the_command_ends_with_a_line_of_json(tmp_path):

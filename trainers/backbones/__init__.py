@@ -1,12 +1,16 @@
 """Encoders, each as a trunk and a last block, so that concept methods can repeat the last."""
 
+from trainers import registry
 from trainers.backbones.base import Backbone
 from trainers.backbones.conv4 import Conv4
 from trainers.backbones.resnet10 import ResNet10
+from trainers.backbones.resnet50 import ResNet50
 from trainers.config import Config
 
-BACKBONES: dict[str, type[Backbone]] = {"conv4": Conv4, "resnet10": ResNet10}
+BACKBONES: dict[str, type[Backbone]] = {"conv4": Conv4, "resnet10": ResNet10, "resnet50": ResNet50}
 
 
 def backbone(config: Config, strips: bool = False) -> Backbone:
-    return BACKBONES[config.backbone](config.width, config.image_size, strips)
+    added = registry.BACKBONES.get(config.backbone)
+    recipe: type[Backbone] = added.classes[0] if added else BACKBONES[config.backbone]
+    return recipe(config.width, config.image_size, strips)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import torch
 from torch import nn
 
 
@@ -35,11 +36,27 @@ class Backbone(ABC):
     def encoder(self) -> nn.Module:
         return nn.Sequential(self.trunk(), self.vector_head())
 
+    def map_encoder(self) -> nn.Module:
+        """An encoder that ends in the maps which RelationNet compares."""
+        return nn.Sequential(self.trunk(), self.map_head())
+
+
+def output_shape(encoder: nn.Module, image_size: int) -> torch.Size:
+    """Of one image. Call it on a new encoder: it leaves it in training mode."""
+    shape: torch.Size = encoder.eval()(torch.zeros(1, 3, image_size, image_size)).shape[1:]
+    encoder.train()
+    return shape
+
 
 def conv_norm(
-    inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1
+    inputs: int,
+    outputs: int,
+    kernel: int = 3,
+    stride: int = 1,
+    dilation: int = 1,
+    padded: bool = True,
 ) -> nn.Sequential:
-    padding = dilation * (kernel // 2)
+    padding = dilation * (kernel // 2) if padded else 0
     # Batch norm would cancel a bias.
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))

@@ -10,11 +10,11 @@ class Conv4(Backbone):
     def channels(self) -> int:
         return self.width
 
-    def _block(self, inputs: int) -> nn.Module:
+    def _block(self, inputs: int, padded: bool = True) -> nn.Module:
         # Rounding up keeps a 10 px strip from shrinking to nothing.
         pool = nn.MaxPool2d(2, ceil_mode=self.strips)
         # ReLU commutes with max-pooling, and after it has a quarter of the work.
-        return nn.Sequential(conv_norm(inputs, self.width), pool, nn.ReLU())
+        return nn.Sequential(conv_norm(inputs, self.width, padded=padded), pool, nn.ReLU())
 
     def trunk(self) -> nn.Module:
         return nn.Sequential(self._block(3), self._block(self.width), self._block(self.width))
@@ -24,3 +24,8 @@ class Conv4(Backbone):
 
     def vector_head(self) -> nn.Module:
         return nn.Sequential(self._block(self.width), nn.Flatten())
+
+    def map_encoder(self) -> nn.Module:
+        """As in Sung et al., 2018: two unpadded blocks that pool, so 19x19 at 84 px."""
+        pooling = self._block(3, padded=False), self._block(self.width, padded=False)
+        return nn.Sequential(*pooling, self.map_head(), self.map_head())

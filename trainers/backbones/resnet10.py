@@ -9,16 +9,26 @@ HALVING_STEM_FROM = 48
 IMAGENET_STEM_FROM = 160
 
 
+def stem(width: int, image_size: int) -> nn.Module:
+    if image_size >= IMAGENET_STEM_FROM:
+        return nn.Sequential(conv_norm(3, width, 7, 2), nn.MaxPool2d(3, 2, 1), nn.ReLU())
+    stride = 2 if image_size >= HALVING_STEM_FROM else 1
+    return nn.Sequential(conv_norm(3, width, stride=stride), nn.ReLU(inplace=True))
+
+
 class BasicBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.residual = nn.Sequential(
+        self.residual = self.branch(inputs, outputs, stride)
+        same_shape = inputs == outputs and stride == 1
+        self.shortcut = nn.Identity() if same_shape else conv_norm(inputs, outputs, 1, stride)
+
+    def branch(self, inputs: int, outputs: int, stride: int) -> nn.Module:
+        return nn.Sequential(
             conv_norm(inputs, outputs, stride=stride),
             nn.ReLU(inplace=True),
             conv_norm(outputs, outputs),
         )
-        same_shape = inputs == outputs and stride == 1
-        self.shortcut = nn.Identity() if same_shape else conv_norm(inputs, outputs, 1, stride)
 
     def forward(self, maps: Tensor) -> Tensor:
         summed: Tensor = self.residual(maps) + self.shortcut(maps)
@@ -30,16 +40,10 @@ class ResNet10(Backbone):
     def channels(self) -> int:
         return 8 * self.width
 
-    def _stem(self) -> nn.Module:
-        if self.image_size >= IMAGENET_STEM_FROM:
-            return nn.Sequential(conv_norm(3, self.width, 7, 2), nn.MaxPool2d(3, 2, 1), nn.ReLU())
-        stride = 2 if self.image_size >= HALVING_STEM_FROM else 1
-        return nn.Sequential(conv_norm(3, self.width, stride=stride), nn.ReLU(inplace=True))
-
     def trunk(self) -> nn.Module:
         width = self.width
         return nn.Sequential(
-            self._stem(),
+            stem(width, self.image_size),
             BasicBlock(width, width, 1),
             BasicBlock(width, 2 * width, 2),
             BasicBlock(2 * width, 4 * width, 2),

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from trainers.config import Config
+
 Split = Literal["base", "validation", "novel"]
 SPLITS: tuple[Split, ...] = ("base", "validation", "novel")
 
@@ -22,6 +24,9 @@ class ImageClass:
 class Catalog(ABC):
     """Images are numbered class by class."""
 
+    # How these images differ from the benchmark's, where their number does not show it.
+    caveat = ""
+
     def __init__(
         self, name: str, sizes: list[tuple[str, Split, int]], part_names: tuple[str, ...] = ()
     ) -> None:
@@ -35,6 +40,10 @@ class Catalog(ABC):
 
     def split(self, split: Split) -> list[ImageClass]:
         return [each for each in self.classes if each.split == split]
+
+    def training_classes(self, config: Config) -> tuple[str, ...]:
+        """The names of the classes that labels count through."""
+        return tuple(c.name for c in (self.classes if config.classifies else self.split("base")))
 
     @property
     def mirrored_parts(self) -> list[int]:

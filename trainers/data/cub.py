@@ -1,5 +1,6 @@
-"""CUB-200-2011 in its official layout, split by class number as in Chen et al., 2019."""
+"""CUB-200-2011, split by class number as in Chen et al., 2019."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainers.data.catalog import Split
+from trainers.data.class_folders import class_folders, photo_class
 from trainers.data.photos import PhotoClass, Photos
 from trainers.errors import Refusal
 
@@ -57,7 +59,19 @@ def _read_parts(
     return (tuple(names.values()), parts) if parts else ((), {})
 
 
-def open_cub(name: str, root: Path) -> Photos:
+def _open_class_folders(name: str, root: Path) -> Photos | None:
+    """Folders named as in the archive, such as 001.Black_footed_Albatross. They have no parts."""
+    classes = [
+        photo_class(label, split_of(int(number[1])), folders)
+        for label, folders in sorted(class_folders(root).items())
+        if (number := re.match(r"([0-9]{3})\.", label))
+    ]
+    return Photos(name, classes) if classes else None
+
+
+def open_cub(name: str, root: Path) -> Photos | None:
+    if not (root / "images.txt").exists():
+        return _open_class_folders(name, root)
     listed = _records(root / "images.txt", int, str)
     files = {image: root / "images" / path for image, path in listed}
     labels = dict(_records(root / "image_class_labels.txt", int, int))

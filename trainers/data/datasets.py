@@ -1,66 +1,23 @@
-"""The data sets by name: where each is found, and whether it can serve a config."""
+"""Finding a data set under the data folder, and whether it can serve a config."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from trainers.config import Config
+from trainers.data import download
+from trainers.data.benchmarks import DATASETS, DatasetKind
+from trainers.data.benchmarks import SYNTHETIC as SYNTHETIC
 from trainers.data.cache import cache_root
 from trainers.data.catalog import SPLITS, Catalog
-from trainers.data.cifar import open_cifar
-from trainers.data.cub import open_cub
-from trainers.data.mini_imagenet import open_mini_imagenet
-from trainers.data.synthetic import Synthetic
+from trainers.data.class_folders import plain_name, subfolders
+from trainers.errors import MissingData as MissingData
 from trainers.errors import Refusal, unknown
-from trainers.files import require_writable
+from trainers.files import is_writable, require_writable
 
-SYNTHETIC = "synthetic"
 DEFAULT_FOLDER = Path("data")
-
-
-@dataclass(frozen=True)
-class DatasetKind:
-    title: str
-    open: Callable[[str, Path], Catalog]
-    # Its usual folder names under --data, and something that such a folder holds.
-    folders: tuple[str, ...] = ()
-    marker: str = ""
-    form: str = ""
-    # Classes and images in the benchmark as published. Anything else is not comparable.
-    full_size: tuple[int, int] | None = None
-    image_size: int = 84
-
-
-def _cifar(title: str) -> DatasetKind:
-    folders, form = ("cifar100", "cifar-100"), "one folder of images for each CIFAR-100 class"
-    return DatasetKind(title, open_cifar, folders, "apple", form, (100, 60_000), image_size=32)
-
-
-DATASETS = {
-    SYNTHETIC: DatasetKind("synthetic", lambda name, _: Synthetic(name)),
-    "cub": DatasetKind(
-        "CUB",
-        open_cub,
-        ("CUB_200_2011", "cub"),
-        "images.txt",
-        "CUB_200_2011.tgz, unpacked",
-        (200, 11_788),
-    ),
-    "mini_imagenet": DatasetKind(
-        "miniImageNet",
-        open_mini_imagenet,
-        ("mini-imagenet", "mini_imagenet", "miniImageNet"),
-        "train.csv",
-        "images/ with train.csv, val.csv and test.csv",
-        (100, 60_000),
-    ),
-    "cifar_fs": _cifar("CIFAR-FS"),
-    "fc100": _cifar("FC100"),
-}
-
-
-class MissingData(Refusal):
-    """A data set is not under the data folder."""
+IMAGENET_FOLDERS = ("imagenet", "imagenet-1k", "ILSVRC", "ILSVRC2012")
+IMAGENET_TRAIN = ("train", "Data/CLS-LOC/train", "ILSVRC/Data/CLS-LOC/train")
+PICKLE_SUFFIXES = {".pkl", ".pickle"}
 
 
 def dataset_kind(name: str) -> DatasetKind:
@@ -69,18 +26,101 @@ def dataset_kind(name: str) -> DatasetKind:
     return DATASETS[name]
 
 
+def _named(folders: Iterable[Path], names: tuple[str, ...]) -> list[Path]:
+    """In the order of `names`."""
+    folders = list(folders)
+    return [path for name in names for path in folders if plain_name(path.name) == plain_name(name)]
+
+
+def _candidates(kind: DatasetKind, data: Path) -> Iterator[Path]:
+    nearby = [*subfolders(data), data]
+    for folder in _named(nearby, kind.folders):
+        # Unpacking into a folder of the archive's name nests it.
+        yield from (folder, *_named(subfolders(folder), kind.folders))
+    if kind.within_imagenet:
+        for root in (*_named(nearby, IMAGENET_FOLDERS), data):
+            yield from (root / train for train in IMAGENET_TRAIN)
+        yield from _named([data], ("train",))
+    if kind.archive:
+        yield download.spare_folder() / kind.archive.folder
+
+
+def _pickled_copy(kind: DatasetKind, data: Path) -> Path | None:
+    names = tuple(map(plain_name, kind.folders))
+    beside = (path for path in data.glob("*") if plain_name(path.name).startswith(names))
+    within = (path for folder in _candidates(kind, data) for path in folder.glob("*"))
+    return min((p for p in (*beside, *within) if p.suffix.lower() in PICKLE_SUFFIXES), default=None)
+
+
 def open_dataset(name: str, data: Path) -> Catalog:
+    """Downloads nothing."""
     kind = dataset_kind(name)
     require_writable(cache_root(), "Set FEWSHOT_CACHE to another folder.")
-    if not kind.folders:
-        return kind.open(name, data)
-    for folder in kind.folders:
-        if (data / folder / kind.marker).exists():
-            return kind.open(name, data / folder)
+    try:
+        for folder in _candidates(kind, data) if kind.folders else [data]:
+            if catalog := kind.open(name, folder):
+                return catalog
+    except OSError as error:
+        raise Refusal(f"Cannot read {error.filename}: {error.strerror}.") from error
+    wanted = f"{data / kind.folders[0]} should hold {kind.form}."
+    if pickled := _pickled_copy(kind, data):
+        raise MissingData(
+            f"{name} was found only as a pickled copy, {pickled}. Those are never opened: a pickle "
+            f"can run code, and hides how its images were prepared. {wanted}"
+        )
     raise MissingData(
-        f"{name} was not found: {data / kind.folders[0]} should hold {kind.form} "
-        f"({kind.marker} is missing). Put it there, or name its parent folder with --data."
+        f"{name} was not found: {wanted} Put it there, or name its parent folder with --data."
     )
+
+
+def _obtainable(name: str, data: Path) -> download.Archive | None:
+    """Its archive, unless the user has a copy of their own that needs mending."""
+    kind = dataset_kind(name)
+    if not kind.archive or any((data / kind.archive.folder).glob("*")):
+        return None
+    return None if _pickled_copy(kind, data) else kind.archive
+
+
+def open_datasets(names: Iterable[str], data: Path, fetch: bool) -> dict[str, Catalog]:
+    """With `fetch`, downloads what it can, unless another set is missing too."""
+    names, catalogs, missing = list(names), {}, {}
+    for name in names:
+        try:
+            catalogs[name] = open_dataset(name, data)
+        except MissingData as error:
+            missing[name] = str(error)
+    archives = {name: archive for name in missing if (archive := _obtainable(name, data))}
+    if fetch and archives.keys() == missing.keys():
+        for name, archive in archives.items():
+            try:
+                download.unpack(
+                    archive, data, data if is_writable(data) else download.spare_folder()
+                )
+            except MissingData as error:
+                missing[name] += f" {error}"
+            else:
+                catalogs[name] = open_dataset(name, data)
+                del missing[name]
+    elif fetch:
+        missing = {name: missing[name] for name in missing if name not in archives}
+    else:
+        missing |= {name: f"{missing[name]} A run with --download fetches it." for name in archives}
+    if missing:
+        rest = ",".join(name for name in names if name not in missing)
+        skip = [f"To run the rest, add --only dataset={rest}"] if rest else []
+        raise MissingData("\n".join([*missing.values(), *skip]))
+    return {name: catalogs[name] for name in names}
+
+
+def _check_classification(catalog: Catalog) -> None:
+    if len(catalog.classes) < 2:
+        raise Refusal(f"{catalog.name} has 1 class, and classification needs 2. Add classes.")
+    smallest = min(catalog.classes, key=lambda each: len(each.images))
+    if len(smallest.images) < len(SPLITS):
+        raise Refusal(
+            f"{catalog.name}: class {smallest.name!r} has {len(smallest.images)} images, and "
+            "classification needs 3: one to train, one to validate and one to test. Add images."
+        )
 
 
 def check_fit(catalog: Catalog, config: Config) -> None:
@@ -91,6 +131,11 @@ def check_fit(catalog: Catalog, config: Config) -> None:
             "in parts/parts.txt (lines of `part_id name`) and parts/part_locs.txt (lines of "
             "`image_id part_id x y visible`). Use such data, or a method without parts."
         )
+    if config.classifies:
+        _check_classification(catalog)
+        return
+    if not dataset_kind(catalog.name).few_shot:
+        raise Refusal(f"{catalog.name} has no split by class. Use it with task=classification.")
     for split in SPLITS:
         classes = catalog.split(split)
         if len(classes) < config.ways:

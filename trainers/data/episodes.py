@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from trainers.config import Config
 from trainers.data.catalog import Catalog, ImageClass, Split
 
 # Every method and every training seed meets the same episodes, so differences are paired.
@@ -23,3 +24,11 @@ def fixed_episodes(
     """[count, ways, images], the same on every call."""
     classes, rng = catalog.split(split), np.random.default_rng(FIXED_SEEDS[split])
     return np.stack([sample_episode(classes, ways, images, rng) for _ in range(count)])
+
+
+def episodes_of(catalog: Catalog, split: Split, config: Config) -> NDArray[np.int64]:
+    """The episodes of a validation, or of the test."""
+    count, queries = config.val_episodes, config.queries
+    if split == "novel":
+        count, queries = config.test_episodes, config.test_queries
+    return fixed_episodes(catalog, split, count, config.ways, config.shots + queries)

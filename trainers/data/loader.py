@@ -1,5 +1,7 @@
 """Views of cached images on the training device."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -9,6 +11,7 @@ from trainers.config import Config
 from trainers.data.cache import decoded
 from trainers.data.catalog import Catalog, Split
 from trainers.data.episodes import sample_episode
+from trainers.data.labelled import Labelled, split_by_image, whole_classes
 from trainers.data.views import Views, augmented_views, centre_views
 
 
@@ -19,6 +22,7 @@ class Loader:
         self.device = device
         self.data = decoded(catalog, config.image_size)
         self.mirrored = catalog.mirrored_parts
+        self._labelled: dict[Split, Labelled] = {}
 
     def _fetch(self, images: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
         pixels, parts = self.data.pixels[images], self.data.parts[images]
@@ -27,11 +31,42 @@ class Loader:
     def test_views(self, images: NDArray[np.int64]) -> Views:
         return centre_views(*self._fetch(images), self.config.image_size)
 
+    def _views(self, split: Split, images: NDArray[np.int64]) -> Views:
+        if split != "base":
+            return self.test_views(images)
+        return augmented_views(*self._fetch(images), self.mirrored, self.config)
+
     def episode(self, split: Split, rng: np.random.Generator) -> Views:
         """An episode's views, class by class and support first. Base images are augmented."""
         config = self.config
         classes = self.catalog.split(split)
-        images = sample_episode(classes, config.ways, config.shots + config.queries, rng).ravel()
-        if split != "base":
-            return self.test_views(images)
-        return augmented_views(*self._fetch(images), self.mirrored, config)
+        images = sample_episode(classes, config.ways, config.shots + config.queries, rng)
+        return self._views(split, images.ravel())
+
+    def labelled(self, split: Split) -> Labelled:
+        if split not in self._labelled:
+            self._labelled[split] = (
+                split_by_image(self.catalog, split)
+                if self.config.classifies
+                else whole_classes(self.catalog.split(split))
+            )
+        return self._labelled[split]
+
+    def batch(self, split: Split, rows: NDArray[np.int64]) -> Views:
+        """Those rows of `labelled(split)`, with their labels."""
+        images, labels = self.labelled(split).take(rows)
+        return replace(self._views(split, images), labels=torch.from_numpy(labels).to(self.device))
+
+    def sample(self, split: Split, rng: np.random.Generator) -> Views:
+        """What the method trains on: an episode, or a batch of any classes."""
+        config = self.config
+        if not (config.classifies or config.trains_on_batches):
+            return self.episode(split, rng)
+        episode = config.ways * (config.shots + config.queries)
+        size = config.batch_size if config.classifies else episode
+        return self.batch(split, rng.permutation(len(self.labelled(split).images))[:size])
+
+    def epoch(self, rng: np.random.Generator) -> list[NDArray[np.int64]]:
+        """Every training row once. The odd ones are spread out, as batch norm needs several."""
+        order = rng.permutation(len(self.labelled("base").images))
+        return np.array_split(order, max(1, len(order) // self.config.batch_size))

@@ -1,14 +1,17 @@
-"""miniImageNet as `images/` with the three CSV files of Ravi and Larochelle, 2017."""
+"""miniImageNet, with the split of Ravi and Larochelle, 2017."""
 
 import csv
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-from trainers.data.catalog import Split
+from trainers.data.catalog import SPLITS, Split
+from trainers.data.class_folders import listed_classes
 from trainers.data.photos import PhotoClass, Photos
 from trainers.errors import Refusal
 
 LISTS: dict[Split, str] = {"base": "train.csv", "validation": "val.csv", "novel": "test.csv"}
+IMAGES_A_CLASS = 600
 
 
 def _files_by_class(listing: Path) -> dict[str, set[str]]:
@@ -28,7 +31,24 @@ def _files_by_class(listing: Path) -> dict[str, set[str]]:
     return files
 
 
-def open_mini_imagenet(name: str, root: Path) -> Photos:
+def _open_class_folders(name: str, root: Path) -> Photos | None:
+    classes = sorted(listed_classes(name, root), key=lambda each: SPLITS.index(each.split))
+    if not classes:
+        return None
+    photos = Photos(name, [replace(each, files=each.files[:IMAGES_A_CLASS]) for each in classes])
+    if any(len(each.files) > IMAGES_A_CLASS for each in classes):
+        photos.caveat = f"the first {IMAGES_A_CLASS} images of each class, not the published choice"
+    return photos
+
+
+def open_mini_imagenet(name: str, root: Path) -> Photos | None:
+    # Some copies keep the lists beside class folders, with no flat images/ for them to name.
+    if (root / LISTS["base"]).exists() and any(map(Path.is_file, root.glob("images/[!.]*"))):
+        return _open_lists(name, root)
+    return _open_class_folders(name, root)
+
+
+def _open_lists(name: str, root: Path) -> Photos:
     classes: dict[str, PhotoClass] = {}
     for split, listing in LISTS.items():
         for label, files in sorted(_files_by_class(root / listing).items()):

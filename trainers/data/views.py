@@ -20,6 +20,8 @@ class Views:
     images: Tensor  # [n, 3, side, side], normalised
     parts: Tensor  # [n, parts, 2] x and y from 0 to 1, zero where not visible
     visible: Tensor  # [n, parts]
+    # [n] class numbers, in a training batch that is not an episode.
+    labels: Tensor | None = None
 
 
 def _channels(values: tuple[float, ...], like: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from trainers import registry
 from trainers.config import Config
 from trainers.errors import Refusal, unknown
 from trainers.options import Value, options_of, show
@@ -19,14 +20,21 @@ if TYPE_CHECKING:
 
 
 @cache
-def method_names() -> tuple[str, ...]:
+def shipped_methods() -> tuple[str, ...]:
     return tuple(module.name for module in pkgutil.iter_modules(__path__) if module.ispkg)
+
+
+def method_names() -> tuple[str, ...]:
+    return (*shipped_methods(), *registry.METHODS)
 
 
 def config_class(method: str) -> type[Config]:
     if method not in method_names():
         raise unknown("method", method, method_names())
-    found: type[Config] = import_module(f"{__name__}.{method}.config").CONFIG
+    added = registry.METHODS.get(method)
+    found: type[Config] = (
+        added.classes[0] if added else import_module(f"{__name__}.{method}.config").CONFIG
+    )
     return found
 
 
@@ -57,8 +65,14 @@ def make_config(values: Mapping[str, Value]) -> Config:
     return config_class(method)(**options)
 
 
-def build_learner(config: Config, part_count: int) -> "Learner[Any]":
-    learner: Learner[Any] = import_module(f"{__name__}.{config.method}.learner").LEARNER(
-        config, part_count
+def build_learner(
+    config: Config, part_count: int, class_names: tuple[str, ...] = ()
+) -> "Learner[Any]":
+    added = registry.METHODS.get(config.method)
+    make = (
+        added.classes[1] if added else import_module(f"{__name__}.{config.method}.learner").LEARNER
     )
+    learner: Learner[Any] = make(config, part_count)
+    learner.class_names = class_names
+    learner.add_classes(len(class_names))
     return learner

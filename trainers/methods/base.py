@@ -7,8 +7,11 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from torch import Tensor, nn
 
+from trainers.backbones import backbone
+from trainers.backbones.base import output_shape
 from trainers.config import Config
 from trainers.data.views import Views
+from trainers.methods.losses import cross_entropy, split_episodes
 
 Options = TypeVar("Options", bound=Config)
 
@@ -22,7 +25,7 @@ class Embeddings(NamedTuple):
 
 @dataclass(frozen=True)
 class Episode:
-    # Class by class, and within a class the support first.
+    # Class by class, and within a class the support first. Views with labels are in no order.
     views: Views
     # Draws an episode of validation classes. Only FewXAT's literal reward calls it.
     held_out: Callable[[], Views]
@@ -38,11 +41,18 @@ class Learner(nn.Module, ABC, Generic[Options]):
         super().__init__()
         self.config = config
         self.part_count = part_count
+        self.class_names: tuple[str, ...] = ()
         self.frozen: list[nn.Module] = []
 
-    @abstractmethod
     def losses(self, episode: Episode) -> dict[str, Tensor]:
-        """Scalars to log, of which "loss" is minimised."""
+        """Scalars to log, of which "loss" is minimised: by default, cross-entropy of `score`."""
+        return cross_entropy(self.episode_logits(episode))
+
+    def episode_logits(self, episode: Episode) -> Tensor:
+        embedded = self.embed(episode.views)
+        support, _ = split_episodes(embedded.as_support[None], self.config)
+        _, queries = split_episodes(embedded.as_query[None], self.config)
+        return self.score(support, queries)
 
     @abstractmethod
     def embed(self, views: Views) -> Embeddings:
@@ -51,6 +61,13 @@ class Learner(nn.Module, ABC, Generic[Options]):
     @abstractmethod
     def score(self, support: Tensor, queries: Tensor) -> Tensor:
         """[episodes, ways, shots, ...] and [episodes, n, ...] to logits [episodes, n, ways]."""
+
+    def add_classes(self, count: int) -> None:
+        """Makes whatever has one output for each training class."""
+
+    def classify(self, views: Views) -> Tensor:
+        """Logits [n, classes], for task=classification."""
+        raise NotImplementedError(f"{self.config.method} is a few-shot method alone")
 
     def inherit(self, first_stage: "Learner[Any]") -> None:
         """Copies the weights that a second stage builds on."""
@@ -65,3 +82,16 @@ class Learner(nn.Module, ABC, Generic[Options]):
         for module in self.frozen:
             module.eval()
         return self
+
+
+class EncoderLearner(Learner[Options]):
+    """A method on the backbone's vector for the whole image. It needs only `score`."""
+
+    def __init__(self, config: Options, part_count: int) -> None:
+        super().__init__(config, part_count)
+        self.encoder = backbone(config).encoder()
+        (self.feature_count,) = output_shape(self.encoder, config.image_size)
+
+    def embed(self, views: Views) -> Embeddings:
+        features = self.encoder(views.images)
+        return Embeddings(features, features)

@@ -1,14 +1,15 @@
-"""The prototypical classifier (Snell et al., 2017), on which every method here builds."""
+"""The prototypical classifier (Snell et al., 2017), on which FewXAT and COMET build."""
 
 from abc import abstractmethod
 
 import torch
-from torch import Tensor
-from torch.nn import functional as F
+from torch import Tensor, nn
 
 from trainers.config import Config
 from trainers.data.views import Views
 from trainers.methods.base import Embeddings, Episode, Learner, Options
+from trainers.methods.losses import class_labels as class_labels
+from trainers.methods.losses import cross_entropy, split_episodes
 
 
 def distance_scale(config: Config, features: int) -> float:
@@ -25,32 +26,42 @@ def prototype_logits(support: Tensor, queries: Tensor, config: Config) -> Tensor
     return -scale * squared_distances(queries, support.mean(dim=-2))
 
 
-def class_labels(ways: int, total: int, device: torch.device) -> Tensor:
-    """The labels of `total` images that come class by class."""
-    return torch.arange(total, device=device) // (total // ways)
-
-
 def prototype_losses(features: Tensor, config: Config) -> dict[str, Tensor]:
     """Cross-entropy and accuracy of [episodes, images, features], in an `Episode`'s order."""
-    by_class = features.unflatten(1, (config.ways, -1))
-    support, queries = by_class[:, :, : config.shots], by_class[:, :, config.shots :].flatten(1, 2)
-    logits = prototype_logits(support, queries, config)
-    labels = class_labels(config.ways, queries.shape[1], logits.device).expand(len(logits), -1)
-    return {
-        "loss": F.cross_entropy(logits.flatten(0, 1), labels.flatten()),
-        "train_accuracy": 100 * (logits.argmax(dim=-1) == labels).float().mean(),
-    }
+    return cross_entropy(prototype_logits(*split_episodes(features, config), config))
 
 
 class PrototypeLearner(Learner[Options]):
-    """A method that is ProtoNet on features of its own."""
+    """A method that is ProtoNet on features of its own, or in classification a linear layer."""
 
     @abstractmethod
     def features(self, views: Views) -> Tensor:
         """[n, features]"""
 
+    def add_classes(self, count: int) -> None:
+        if self.config.classifies:
+            self.head = nn.Linear(self.feature_count(), count)
+
+    def feature_count(self) -> int:
+        size, was_training = self.config.image_size, self.training
+        parts = torch.zeros(1, self.part_count, 2)
+        blank = Views(torch.zeros(1, 3, size, size), parts, parts[..., 0].bool())
+        count: int = self.eval().features(blank).shape[1]
+        self.train(was_training)
+        return count
+
+    def classifier_losses(self, features: Tensor, views: Views) -> dict[str, Tensor]:
+        """Of [copies, n, features], each copy from the same views."""
+        if self.config.classifies:
+            return cross_entropy(self.head(features), views.labels)
+        return prototype_losses(features, self.config)
+
     def losses(self, episode: Episode) -> dict[str, Tensor]:
-        return prototype_losses(self.features(episode.views)[None], self.config)
+        return self.classifier_losses(self.features(episode.views)[None], episode.views)
+
+    def classify(self, views: Views) -> Tensor:
+        logits: Tensor = self.head(self.features(views))
+        return logits
 
     def embed(self, views: Views) -> Embeddings:
         features = self.features(views)

@@ -163,8 +163,9 @@ def test_the_shipped_splits(tmp_path, name, classes):
         ("fc100", [60, 20, 20], 25_000, 0),
     ],
 )
-def test_the_real_samples(name, classes, images, parts):
+def test_the_real_samples_open_and_train(tmp_path, name, classes, images, parts):
     catalog = open_dataset(name, REAL_DATA)
     assert [len(catalog.split(split)) for split in SPLITS] == classes
     assert (catalog.size, len(catalog.part_names)) == (images, parts)
     assert catalog.read(images - 1)[0].mode == "RGB"
+    assert len(evaluate(tiny(dataset=name), catalog, tmp_path)[0].correct) == 6

@@ -7,6 +7,7 @@ from trainers.config import Config
 class CentrePatchesConfig(Config):
     method = "centre_patches"
     revision = 1
+    can_classify = True
 
 
 CONFIG = CentrePatchesConfig

@@ -10,12 +10,12 @@ class FewXATConfig(AgentConfig):
     revision = 1
 
     retrain_ratio: float = option(
-        1.0, "the fresh classifier's episodes, as a share of train_episodes", above=0, most=100
+        1.0, "the fresh classifier's training, as a share of the agent's", above=0, most=100
     )
 
     @property
     def steps(self) -> int:
-        return max(1, round(self.retrain_ratio * self.train_episodes))
+        return max(1, round(self.retrain_ratio * super().steps))
 
     def first_stage(self) -> AgentConfig:
         return self.as_stage(AgentConfig)

@@ -11,6 +11,7 @@ class AgentConfig(Config):
 
     method = "fewxat_agent"
     revision = 1
+    can_classify = True
 
     step_size: int = option(3, "b: pixels that a patch moves in a step", least=1, most=512)
     num_steps: int = option(20, "K: steps that the agent takes", least=1, most=250)
@@ -34,7 +35,8 @@ class AgentConfig(Config):
 
     def unread(self) -> set[str]:
         contrastive = set() if self.beta else {"contrastive_views", "temperature"}
-        return contrastive | (set() if self.agent == "map" else {"overlap_penalty"})
+        overlap = set() if self.agent == "map" else {"overlap_penalty"}
+        return super().unread() | contrastive | overlap
 
 
 CONFIG = AgentConfig

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from trainers.data.views import Views
 from trainers.methods.base import Episode
 from trainers.methods.fewxat_agent.config import AgentConfig
 from trainers.methods.fewxat_agent.contrastive import other_views, supcon_loss
@@ -10,8 +11,8 @@ from trainers.methods.fewxat_agent.map_agent import MapAgent
 from trainers.methods.fewxat_agent.paper_agent import PaperAgent
 from trainers.methods.fewxat_agent.rewards import image_rewards, reinforce_loss, rollout_advantages
 from trainers.methods.fewxat_agent.walks import Agent
-from trainers.methods.patches import PATCHES, PatchLearner, cut_strips, patch_side
-from trainers.methods.prototypes import class_labels, prototype_losses
+from trainers.methods.losses import class_labels
+from trainers.methods.patches import PatchLearner, cut_strips
 
 PROJECTION_SIZE = 128
 
@@ -25,11 +26,8 @@ class JointTraining(PatchLearner[AgentConfig]):
         super().__init__(config, part_count)
         self.agent = make_agent(config)
         if config.beta:
-            side = patch_side(config.image_size)
-            features = self.encoder.eval()(torch.zeros(1, 3, side, PATCHES * side)).shape[1]
-            self.encoder.train()
             self.projection = nn.Sequential(
-                nn.Linear(features, PROJECTION_SIZE),
+                nn.Linear(self.feature_count(), PROJECTION_SIZE),
                 nn.ReLU(),
                 nn.Linear(PROJECTION_SIZE, PROJECTION_SIZE),
             )
@@ -38,15 +36,15 @@ class JointTraining(PatchLearner[AgentConfig]):
         return self.agent.final_corners(images)
 
     def losses(self, episode: Episode) -> dict[str, Tensor]:
-        config, images = self.config, episode.views.images
+        config, views, images = self.config, episode.views, episode.views.images
         rollouts = 2 if config.reward == "image" else 1
         walk = self.agent.walk(images, rollouts)
         strips = cut_strips(images, walk.corners[:, :, -1])
         features = self.encoder(strips).unflatten(0, (rollouts, -1))
-        classifier = prototype_losses(features, config)
+        classifier = self.classifier_losses(features, views)
 
         if config.reward == "image":
-            rewards = image_rewards(features.detach(), config)
+            rewards = self._image_rewards(features, views)
             advantages = rollout_advantages(rewards)[..., None]
         else:
             rewards = self._validation_accuracies(episode)
@@ -62,26 +60,36 @@ class JointTraining(PatchLearner[AgentConfig]):
         }
         loss = config.alpha * policy + config.gamma * classifier["loss"]
         if config.beta:
-            terms["contrastive_loss"] = self._contrastive_loss(strips[: len(images)], features[0])
+            terms["contrastive_loss"] = self._contrastive_loss(strips, features[0], views)
             loss = loss + config.beta * terms["contrastive_loss"]
         return terms | {"loss": loss - config.entropy * walk.entropy}
 
-    def _contrastive_loss(self, strips: Tensor, features: Tensor) -> Tensor:
-        config = self.config
-        others = self.encoder(other_views(strips, config.contrastive_views - 1))
-        labels = class_labels(config.ways, len(strips), strips.device)
+    @torch.no_grad()
+    def _image_rewards(self, features: Tensor, views: Views) -> Tensor:
+        if views.labels is None:
+            return image_rewards(features, self.config)
+        probabilities: Tensor = self.head(features).softmax(dim=-1)
+        return probabilities.take_along_dim(views.labels[None, :, None], dim=-1).squeeze(-1)
+
+    def _contrastive_loss(self, strips: Tensor, features: Tensor, views: Views) -> Tensor:
+        """On the first rollout."""
+        config, labels = self.config, views.labels
+        others = self.encoder(other_views(strips[: len(features)], config.contrastive_views - 1))
+        if labels is None:
+            labels = class_labels(config.ways, len(features), features.device)
         projections = self.projection(torch.cat([features, others]))
         return supcon_loss(projections, labels.repeat(config.contrastive_views), config.temperature)
 
     @torch.no_grad()
     def _validation_accuracies(self, episode: Episode) -> Tensor:
         """Equation 2: [K] accuracies on another batch, which the sampled actions cannot sway."""
-        images = episode.held_out().images
+        views = episode.held_out()
+        images = views.images
         self.eval()
         steps = self.agent.walk(images).corners[0].unbind(dim=1)
         features = [self.encoder(cut_strips(images, corners))[None] for corners in steps]
         self.train()
-        accuracies = [prototype_losses(each, self.config)["train_accuracy"] for each in features]
+        accuracies = [self.classifier_losses(each, views)["train_accuracy"] for each in features]
         return torch.stack(accuracies) / 100
 
 

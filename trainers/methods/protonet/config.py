@@ -7,6 +7,7 @@ from trainers.config import Config
 class ProtoNetConfig(Config):
     method = "protonet"
     revision = 1
+    can_classify = True
 
 
 CONFIG = ProtoNetConfig

@@ -7,6 +7,7 @@ from trainers.config import Config
 class RandomPatchesConfig(Config):
     method = "random_patches"
     revision = 1
+    can_classify = True
 
 
 CONFIG = RandomPatchesConfig

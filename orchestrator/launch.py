@@ -1,0 +1,31 @@
+"""Getting the data and Ray ready for some configs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from orchestrator import cluster
+from orchestrator.plan import Plan
+from orchestrator.progress import say
+from trainers.config import Config
+from trainers.data.cache import decoded
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Where trials run, and what each takes."""
+
+    address: str | None
+    cpus: int
+    gpus: float | None
+
+    @contextmanager
+    def ray(self, plan: Plan, configs: Sequence[Config]) -> Iterator[cluster.Allotment]:
+        request = cluster.Request(self.cpus, self.gpus, frozenset(c.device for c in configs))
+        place = cluster.locate(self.address, request)
+        for name, size in dict.fromkeys((config.dataset, config.image_size) for config in configs):
+            say(f"Preparing {name} at {size} px.")
+            decoded(plan.catalogs[name], size)
+        say(f"Joining Ray at {self.address}." if self.address else "Starting Ray on this machine.")
+        with cluster.connect(place, request) as allotment:
+            yield allotment

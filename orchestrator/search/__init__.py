@@ -1,0 +1,1 @@
+"""Searching ranges of options with Optuna, through Tune, on validation classes."""

@@ -1,0 +1,102 @@
+"""From a search's file and flags to its checked ranges, and from a point in them to a trial."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, get_origin
+
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from orchestrator.plan import Plan, load_plugins
+from orchestrator.search.space import Interval, Range
+from orchestrator.sweep_file import Sweep
+from trainers.budgets import DEFAULT_METHOD
+from trainers.errors import Refusal
+from trainers.identity import Evaluation, digest
+from trainers.methods import check_option_names, config_class
+from trainers.options import Option, Value, options_of, show, split_pairs
+
+DIGITS = 3
+
+
+@dataclass(frozen=True)
+class Search:
+    sweep: Sweep
+    planned: Callable[[Sweep], Plan]
+    # Of the trial with nothing searched.
+    plan: Plan
+    distributions: dict[str, BaseDistribution]
+    trials: int
+
+    @property
+    def usual(self) -> Evaluation:
+        return self.plan.evaluations[0]
+
+    @cached_property
+    def study_name(self) -> str:
+        """Optuna reuses any study of the same name, so the name covers all that its scores mean."""
+        ranges = {name: repr(each) for name, each in self.distributions.items()}
+        return f"{self.sweep.name}-{digest([self.usual.id, ranges])}"
+
+    def usual_point(self) -> dict[str, Value]:
+        """Each option's unsearched value, where its range holds that."""
+        point: dict[str, Value] = {}
+        for name, each in self.distributions.items():
+            value = getattr(self.usual.config, name)
+            if isinstance(each, CategoricalDistribution):
+                point |= {name: show(value)} if show(value) in each.choices else {}
+            elif isinstance(each, IntDistribution | FloatDistribution) and value is not None:
+                point |= {name: value} if each.low <= value <= each.high else {}
+        return point
+
+    def options_at(self, point: Mapping[str, Value]) -> dict[str, str]:
+        """Rounded, so that the winner's file is one that a person would write."""
+        options = {}
+        for name, each in self.distributions.items():
+            value = point[name]
+            if isinstance(each, FloatDistribution) and value != getattr(self.usual.config, name):
+                value = min(max(float(f"{value:.{DIGITS}g}"), each.low), each.high)
+            options[name] = show(value)
+        return options
+
+    def evaluation_at(self, point: Mapping[str, Value]) -> Evaluation:
+        changes: dict[str, Any] = dict(self.options_at(point))
+        return Evaluation(replace(self.usual.config, **changes), self.usual.fingerprint)
+
+
+def _distribution(option: Option, span: Range) -> BaseDistribution:
+    if not isinstance(span, Interval):
+        return CategoricalDistribution(list(dict.fromkeys(show(option.read(x)) for x in span)))
+    if get_origin(option.kind) is Literal:
+        raise Refusal(f"{option.name} is not a number. Give a list of choices.")
+    low, high = option.read(span.low), option.read(span.high)
+    if isinstance(low, int) and isinstance(high, int):
+        return IntDistribution(low, high, span.log)
+    return FloatDistribution(span.low, span.high, span.log)
+
+
+def plan_search(
+    sweep: Sweep, planned: Callable[[Sweep], Plan], overrides: Sequence[str], trials: int | None
+) -> Search:
+    assert sweep.space
+    load_plugins(sweep)
+    pinned = split_pairs(overrides)
+    method = (sweep.tables[0].options | pinned).get("method", DEFAULT_METHOD)
+    ranges = {name: span for name, span in sweep.space.ranges.items() if name not in pinned}
+    if not ranges:
+        raise Refusal(f"--set pins every range of {sweep.name}, so there is nothing to search.")
+    try:
+        check_option_names(ranges, [method])
+        declared = options_of(config_class(method))
+        distributions = {name: _distribution(declared[name], ranges[name]) for name in ranges}
+    except Refusal as refusal:
+        raise Refusal(f"{sweep.name}: ranges: {refusal}") from refusal
+    search = Search(sweep, planned, planned(sweep), distributions, trials or sweep.space.trials)
+    if search.usual.config.timed == "yes":
+        raise Refusal("A search's trials share the machine. Leave timed alone.")
+    return search

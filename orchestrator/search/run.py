@@ -1,0 +1,90 @@
+"""A search from start to end: the trials that its study lacks, then the test of its winner."""
+
+from dataclasses import replace
+
+import optuna
+from optuna.trial import TrialState
+
+from orchestrator.driver import Backlog
+from orchestrator.dry_run import hours
+from orchestrator.estimate import forecast
+from orchestrator.launch import Launch
+from orchestrator.progress import counted, say
+from orchestrator.results import results_folder
+from orchestrator.search.outputs import write_study, write_winner
+from orchestrator.search.plan import Search
+from orchestrator.search.study import answered, open_study, stored_trials
+from orchestrator.store import Store
+from orchestrator.sweep_file import Line
+from orchestrator.tables_run import run_tables
+from orchestrator.tracking import Tracker
+from trainers.files import require_writable
+from trainers.storage import Storage
+
+
+def _trials_left(search: Search) -> int:
+    return max(0, search.trials - len(answered(stored_trials(search))))
+
+
+def _summary(search: Search) -> str:
+    return (
+        f"{search.sweep.name} at the {search.plan.budget} budget on {search.usual.config.dataset}: "
+        f"{counted(search.trials, 'trial')} over {', '.join(search.distributions)}, "
+        f"{_trials_left(search)} to run."
+    )
+
+
+def show_search(search: Search, storage: Storage, probe_on: Launch | None) -> None:
+    print(_summary(search))
+    if probe_on and (left := _trials_left(search)):
+        usual = search.usual
+        expected = forecast(search.plan, Backlog([], usual.trial.chain, [usual]), storage, probe_on)
+        rounds = -(-left // expected.allotment.at_once())
+        seconds = rounds * expected.seconds([usual])
+        print(
+            f"Were each like the unsearched trial, and none stopped early: {hours(seconds).strip()}"
+        )
+
+
+def _explore(search: Search, storage: Storage, launch: Launch) -> tuple[optuna.Study, list[str]]:
+    if not _trials_left(search):
+        with open_study(search) as study:
+            return study, []
+    require_writable(storage.root, "Choose another with --storage.")
+    store = Store()
+    store.prepare_for_writing()
+    tracker = Tracker(store, storage, search.plan.budget)
+    with launch.ray(search.plan, [search.usual.config]) as allotment, open_study(search) as study:
+        # Not before now, because it imports ray.
+        from orchestrator.search.searcher import explore
+
+        storage.root.mkdir(parents=True, exist_ok=True)
+        return study, explore(search, study, tracker, allotment, launch.cpus)
+
+
+def run_search(search: Search, storage: Storage, launch: Launch, flags: dict[str, str]) -> bool:
+    """Whether nothing failed. A winner is tested only once the study is whole."""
+    folder = results_folder(search.sweep.name)
+    say(_summary(search))
+    study, failures = _explore(search, storage, launch)
+    for failure in failures:
+        say(f"Failed: {failure}")
+    trials = answered(study.trials)
+    complete = sum(each.state == TrialState.COMPLETE for each in trials)
+    if failures or not complete:
+        remedy = "Repeat the command" if failures else "Every trial diverged; narrow the ranges"
+        say(f"There is no winner yet. {remedy}.")
+        return False
+
+    best = search.options_at(study.best_params)
+    note = (
+        f"The best of {counted(len(trials), 'trial')}, of which {complete} ran to the end, by "
+        f"validation accuracy ({study.best_value:.1f}%)."
+    )
+    files = [write_winner(search, best, note, folder), *write_study(search, study, folder)]
+    say(f"{note} Its options are in {files[0]}.")
+    (table,) = search.sweep.tables
+    fixed = {key: value for key, value in table.options.items() if key not in best}
+    table = replace(table, options=fixed, rows=[Line(best)], note=f"{table.note} {note}".strip())
+    plan = search.planned(replace(search.sweep, tables=[table]))
+    return run_tables(plan, storage, launch, flags, files)

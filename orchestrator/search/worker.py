@@ -1,0 +1,42 @@
+"""What a search's Tune trial runs: training and validation, and never the test."""
+
+from dataclasses import replace
+from typing import Any
+
+from orchestrator.jobs import Event, Job
+from orchestrator.worker import failure, make_trainer, send, trial_has_gpu
+from trainers.identity import Evaluation, Trial
+from trainers.records import Point
+
+# Percent of the training, with an equal share for each stage; and the validation accuracy there.
+PROGRESS, STANDING = "progress", "standing"
+OBJECTIVE = "objective"
+
+
+def _train_and_validate(evaluation: Evaluation, job: Job) -> None:
+    stages = [trial.id for trial in evaluation.trial.chain]
+
+    def standing(trial: Trial, step: float, accuracy: float) -> dict[str, float]:
+        share = (stages.index(trial.id) + step / trial.config.steps) / len(stages)
+        return {PROGRESS: round(100 * share), STANDING: accuracy} if share < 1 else {}
+
+    def report(trial: Trial, point: Point) -> None:
+        # A stage's last point waits until its model is saved, so that stopping there loses none.
+        midway = "val_accuracy" in point and point["step"] < trial.config.steps
+        ranked = standing(trial, point["step"], point["val_accuracy"]) if midway else {}
+        send(Event(trial.id, point), **ranked)
+
+    trainer = replace(make_trainer(evaluation, job, trial_has_gpu()), report=report)
+    for trial in evaluation.trial.chain:
+        record = trainer.train(trial)
+        send(Event(trial.id), **standing(trial, trial.config.steps, record.val_accuracy))
+    send(Event(evaluation.trial.id), **{OBJECTIVE: trainer.validate(evaluation)})
+
+
+def run_candidate(config: dict[str, Any]) -> None:
+    job: Job = config["job"]
+    (evaluation,) = job.evaluations
+    try:
+        _train_and_validate(evaluation, job)
+    except Exception as error:
+        send(failure((job.storage.first_untrained(evaluation.trial) or evaluation.trial).id, error))

@@ -1,0 +1,72 @@
+"""Whether the record supports each of a table's claims."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from orchestrator.intervals import ALPHA, Estimate, holm
+from orchestrator.manifest import Cell, Comparison, TableManifest
+from trainers.records import EvaluationRecord
+
+Records = Mapping[str, EvaluationRecord]
+SUPPORTED, CONTRADICTED, UNDECIDED = "supported", "contradicted", "undecided"
+
+
+@dataclass(frozen=True)
+class Finding:
+    comparison: Comparison
+    measure: str
+    # Seeds that both cells have.
+    seeds: int
+    # The row less its rival, in points or seconds.
+    difference: float | None = None
+    ci95: float | None = None
+    # After Holm's correction. None where nothing was tested, and `reason` says why.
+    p_value: float | None = None
+    verdict: str = UNDECIDED
+    reason: str = ""
+
+
+def observed(record: EvaluationRecord, measure: str) -> list[float]:
+    """A figure for each test episode, or one time in seconds."""
+    if measure == "accuracy":
+        return record.episode_accuracies
+    *earlier, last = record.stage_seconds
+    return [{"training": last, "testing": record.test_seconds, "agent": sum(earlier)}[measure]]
+
+
+def _uncorrected(comparison: Comparison, cell: Cell, rival: Cell, records: Records) -> Finding:
+    seeds = zip(cell.evaluations, rival.evaluations, strict=False)
+    pairs = [(records[a], records[b]) for a, b in seeds if a and b and {a, b} <= records.keys()]
+    measure = cell.measure
+    finding = Finding(comparison, measure, len(pairs))
+    if not pairs:
+        return replace(finding, reason="missing")
+    estimate = Estimate.of(
+        [np.subtract(observed(a, measure), observed(b, measure)) for a, b in pairs]
+    )
+    finding = replace(finding, difference=estimate.mean, ci95=estimate.half_width())
+    if len(pairs) == 1:
+        return replace(finding, reason="one seed")
+    if measure != "accuracy" and len({each.hardware for pair in pairs for each in pair}) > 1:
+        return replace(finding, reason="different hardware")
+    better = 1 if measure == "accuracy" else -1
+    holds = better * estimate.mean > -comparison.margin
+    p_value = estimate.p_value(-better * comparison.margin)
+    return replace(finding, p_value=p_value, verdict=SUPPORTED if holds else CONTRADICTED)
+
+
+def judge(table: TableManifest, records: Records) -> list[Finding]:
+    """Leaves out a comparison whose cells the table does not show."""
+    cells = {(cell.row, cell.column): cell for cell in table.cells}
+    findings = [
+        _uncorrected(each, cells[each.row, each.column], cells[each.against, each.column], records)
+        for each in table.comparisons
+        if {(each.row, each.column), (each.against, each.column)} <= cells.keys()
+    ]
+    tested = {n: each.p_value for n, each in enumerate(findings) if each.p_value is not None}
+    for n, p_value in zip(tested, holm(list(tested.values())), strict=True):
+        verdict = findings[n].verdict if p_value < ALPHA else UNDECIDED
+        findings[n] = replace(findings[n], p_value=p_value, verdict=verdict)
+    return findings

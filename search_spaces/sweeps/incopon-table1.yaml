@@ -1,0 +1,27 @@
+version: 1
+title: InCoPoN against black-box methods
+published: {paper: incopon, table: 1}
+note: InCoPoN alone is given part locations, of training and support images. MAML is transductive.
+options: {backbone: conv4}
+rows:
+  - {label: Baseline++, options: {method: baselinepp}}
+  - {label: MatchingNet, options: {method: matchingnet}}
+  - {label: MAML, options: {method: maml}}
+  - {label: RelationNet, options: {method: relationnet}}
+  - {label: MetaOptNet, options: {method: metaoptnet}}
+  - {label: ProtoNet, options: {method: protonet}}
+  - {label: InCoPoN, options: {method: incopon}}
+columns:
+  dataset: [cub]
+  shots: [5, 1]
+claims:
+  - says: At 5 shots InCoPoN outperforms three baselines
+    row: InCoPoN
+    against: [ProtoNet, MAML, MatchingNet]
+    where: {shots: 5}
+  # The paper's own gaps are 1.0 and 1.6, which it calls slight.
+  - says: At 5 shots InCoPoN is only slightly behind the best, taken as under 2 points
+    row: InCoPoN
+    against: [MetaOptNet, Baseline++]
+    margin: 2
+    where: {shots: 5}

@@ -1,0 +1,132 @@
+"""All nine tables from one command, on real Ray and real MLflow."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import psutil
+import pytest
+
+from orchestrator.solitude import alone
+from orchestrator.store import TABLES
+from tests.helpers import compile_latex, report, runs_in, store_in, sweep, tiny, tiny_flags
+from trainers.errors import Refusal
+
+CELLS = {
+    **{"fewxat-table1": 16, "fewxat-table2": 4, "fewxat-table3": 4, "fewxat-table4": 10},
+    **{"fewxat-table5": 4, "fewxat-loss-weights": 7},
+    **{"incopon-table1": 14, "incopon-table2": 6, "incopon-table3": 6},
+}
+TRIALS = 68
+# Other tests share this machine.
+FLAGS = tiny_flags("shots", train_episodes=2, epochs=1, batch_size=512, width=4, other_load=1)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("paper")
+    return folder, sweep(folder, "paper", *FLAGS)
+
+
+def written(folder, name):
+    return pd.read_csv(folder / "results" / "paper" / name)
+
+
+def test_every_cell_is_filled_and_named_synthetic(finished):
+    folder, result = finished
+    assert re.findall(r"^([\w-]+): .*\(synthetic data\)$", result.stdout, re.M) == list(CELLS)
+    assert "published" not in result.stdout
+    for name, cells in CELLS.items():
+        figures = written(folder, f"{name}.csv")["seconds" if name[-1] == "4" else "accuracy"]
+        assert figures.count() == len(figures) == cells, name
+    suffixes = (".md", ".csv", ".tex", ".claims.csv")
+    expected = {name + suffix for name in CELLS for suffix in suffixes} | {"evaluations.parquet"}
+    assert {path.name for path in (folder / "results" / "paper").iterdir()} == expected
+    assert [run.info.status for run in runs_in(folder)] == ["FINISHED"] * TRIALS
+
+
+def test_one_seed_shows_every_difference_and_decides_nothing(finished):
+    claims = pd.concat(written(finished[0], f"{name}.claims.csv") for name in CELLS)
+    assert claims.difference.notna().all()
+    assert set(zip(claims.verdict, claims.reason, strict=True)) == {("undecided", "one seed")}
+
+
+def test_timed_trials_ran_last_and_one_at_a_time(finished):
+    def spans(timed):
+        runs = [run for run in runs_in(finished[0]) if run.data.params["timed"] == timed]
+        return sorted((run.info.start_time, run.info.end_time) for run in runs)
+
+    timed = spans("yes")
+    assert len(timed) == 6
+    assert max(end for _, end in spans("no")) <= timed[0][0]
+    assert all(timed[n][1] <= timed[n + 1][0] for n in range(5))
+
+
+def test_the_times_are_those_of_each_stage(finished):
+    folder, _ = finished
+    seconds = written(folder, "fewxat-table4.csv").set_index(["row", "column"]).seconds
+    frame = pd.read_parquet(folder / "results" / "paper" / "evaluations.parquet")
+    (run,) = frame.query("timed == 'yes' and method == 'fewxat' and shots == 1").itertuples()
+    record = json.loads((folder / "trials" / run.trial_id / "training.json").read_text())
+    assert [
+        seconds["with FewXAT", f"synthetic 1-shot: {each}"]
+        for each in ("training", "testing", "agent")
+    ] == pytest.approx([record["seconds"], run.test_seconds, run.train_seconds - record["seconds"]])
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex")
+def test_every_tex_compiles(finished, tmp_path):
+    files = list((finished[0] / "results" / "paper").glob("*.tex"))
+    assert len(files) == 9
+    compile_latex(tmp_path, "\\clearpage\n".join(path.read_text() for path in files))
+
+
+def test_nothing_is_left_to_do_and_the_database_alone_gives_the_tables(finished, tmp_path):
+    folder, first = finished
+    again = sweep(folder, "paper", *FLAGS)
+    assert again.stdout == first.stdout
+    assert "0 to train" in again.stderr
+    assert "Starting Ray" in first.stderr
+    assert "Starting Ray" not in again.stderr
+    assert len(list(store_in(folder).runs(TABLES))) == 1
+    shutil.copy(folder / "mlflow.db", tmp_path)
+    assert report(tmp_path, "paper", *FLAGS).stdout == first.stdout
+
+
+def test_a_dry_run_says_what_is_done_and_what_is_shared(finished, tmp_path):
+    shutil.copy(finished[0] / "mlflow.db", tmp_path)
+    listed = sweep(tmp_path, "paper", *FLAGS, "--seeds", "2", "--dry-run").stdout
+    assert (listed.count("  done  "), listed.count("  to train  ")) == (TRIALS, TRIALS)
+    sharers = "fewxat-table1, fewxat-table3, fewxat-loss-weights"
+    assert re.search(
+        rf"done +fewxat .*5-shot synthetic conv4 \(demo\)  shared by {sharers}$", listed, re.M
+    )
+    assert not re.search("timed=yes.*shared by", listed)
+
+
+def test_an_estimate_gives_each_tables_hours_and_trains_nothing(tmp_path):
+    (tmp_path / "short.yaml").write_text("options: {train_episodes: 1000}")
+    (tmp_path / "long.yaml").write_text("include: short.yaml\noptions: {train_episodes: 1000000}")
+    printed = sweep(tmp_path, "long.yaml", *tiny_flags("train_episodes"), "--estimate").stdout
+    hours = {
+        name: float(value) for name, value in re.findall(r"^(\w+).* ([\d.]+) h", printed, re.M)
+    }
+    # One probe stands for both, so the ratio does not depend on the machine.
+    assert hours["short"] == pytest.approx(hours["long"] / 1000, abs=0.006)
+    assert hours["all"] >= hours["long"] > 0
+    assert {path.suffix for path in tmp_path.iterdir()} == {".yaml"}
+
+
+@pytest.mark.skipif(not hasattr(psutil.Process, "cpu_affinity"), reason="no CPU affinity")
+def test_a_time_measured_beside_a_busy_process_does_not_count():
+    def beside_three_busy_seconds(other_load):
+        burn = "import time\nwhile time.process_time() < 3: pass"
+        with alone(tiny(timed="yes", other_load=other_load)):
+            subprocess.run([sys.executable, "-c", burn], check=True)
+
+    with pytest.raises(Refusal, match=r"other processes used \d+% of the CPUs"):
+        beside_three_busy_seconds(0)
+    beside_three_busy_seconds(1)

@@ -1,0 +1,104 @@
+"""A user's own method, in a folder outside the checkout."""
+
+import shutil
+
+import pytest
+
+from tests.helpers import ROOT, python, report, runs_in, sweep, tiny, tiny_flags, train
+from trainers import contract, plugins
+from trainers.errors import Refusal
+from trainers.identity import Evaluation
+
+COMMAND = ["my repo/cosine.yaml", *tiny_flags("shots")]
+SELECTED = [*COMMAND, "--only=method=protonet,cosine_prototypes", "--only=shots=5", "--seeds=2"]
+SOURCE = (ROOT / "examples" / "plugin" / "cosine_prototypes.py").read_text()
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return shutil.copytree(ROOT / "examples" / "plugin", tmp_path / "my repo")
+
+
+@pytest.fixture
+def load(repo, own_plugins):
+    def with_source(source=SOURCE):
+        (repo / "cosine_prototypes.py").write_text(source)
+        plugins.load("cosine_prototypes", repo)
+
+    return with_source
+
+
+def test_the_example_runs_retrains_when_edited_and_reports_without_its_source(repo, tmp_path):
+    # From the folder above, so that a worker has the module only if it was sent.
+    result = sweep(tmp_path, *SELECTED)
+    assert result.stdout.count("±") == 3
+    assert "Cosines beat squared distances: Cosine prototypes minus ProtoNet" in result.stdout
+    assert sum("plugin_source" in run.data.tags for run in runs_in(tmp_path)) == 4
+    (repo / "cosine_prototypes.py").write_text(SOURCE.replace("mean(dim=2)", "sum(dim=2)"))
+    assert "6 trials, 4 to train" in sweep(tmp_path, *SELECTED, "--dry-run").stdout
+    (repo / "cosine_prototypes.py").unlink()
+    assert report(tmp_path, *SELECTED).stdout == result.stdout
+    assert report(tmp_path, *COMMAND, "--only=backbone=pooled_conv4").stdout.count("±") == 1
+
+
+def test_the_examples_own_tests_pass_and_it_trains_alone(repo):
+    assert f"{2 * len(contract.CHECKS)} passed" in python(repo, "-m", "pytest", "-q").stdout
+    options = [flag.removeprefix("--set=") for flag in tiny_flags(sharpness=5)]
+    result = train(repo, "--plugin=cosine_prototypes", "method=cosine_prototypes", *options)
+    assert '"sharpness": 5.0' in result.stdout
+
+
+def test_the_id_follows_what_the_plugin_imports_and_not_its_line_ends(repo, load):
+    def trial_id(helper, newline="\n"):
+        (repo / "helpers").mkdir(exist_ok=True)
+        (repo / "helpers" / "scale.py").write_text(helper, newline=newline)
+        load(f"from __future__ import annotations\nfrom helpers.scale import SCALE\n{SOURCE}")
+        return Evaluation(tiny("cosine_prototypes"), "data").trial.id
+
+    assert trial_id("SCALE = 1\n") == trial_id("SCALE = 1\n", "\r\n") != trial_id("SCALE = 2\n")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("def score", "def score score", r"cosine_prototypes.py, line \d+"),
+        ("import option", "import optoin", r"cosine_prototypes.py, line \d+\): ImportError"),
+        ('"cosine_prototypes"', '"protonet"', "exists already"),
+        ('"pooled_conv4"', '"conv4"', "exists already"),
+        ("{CosineConfig: CosinePrototypes}", "[CosineConfig]", "must set METHODS"),
+        ('option(10.0, "multiplies cosines", above=0)', "10.0", "sharpness must be made with"),
+        ("@dataclass(frozen=True, kw_only=True)", "", "sharpness must be made with"),
+        ("revision = 1", "", "needs `method"),
+    ],
+)
+def test_a_faulty_plugin_is_refused(load, old, new, message):
+    with pytest.raises(Refusal, match=message):
+        load(SOURCE.replace(old, new))
+
+
+@pytest.mark.parametrize(("entry", "message"), [("absent", "no absent.py"), ("json", "Rename it")])
+def test_a_plugin_that_cannot_be_found_is_refused(repo, entry, message):
+    with pytest.raises(Refusal, match=message):
+        plugins.read(entry, repo)
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [
+        (
+            "queries = queries - queries.mean(dim=1, keepdim=True)",
+            "a_query_scores_the_same_beside_any_others",
+        ),
+        ("queries = F.dropout(queries, 0.5)", "evaluating_changes_no_state"),
+        ("queries = queries + torch.ones(queries.shape)", "a_step_leaves_no_tensor_on_the_host"),
+        ("queries = queries * (1 + random.random())", "a_seed_decides_the_numbers"),
+        (
+            "support, queries = support.detach(), queries.detach().requires_grad_()",
+            "a_step_changes_every_trainable_module",
+        ),
+    ],
+)
+def test_the_contract_catches_a_faulty_method(load, tmp_path, fault, check):
+    load("import random, torch\n" + SOURCE.replace("prototypes = F", f"{fault}; prototypes = F"))
+    with pytest.raises((AssertionError, RuntimeError)):
+        getattr(contract, check)(tiny("cosine_prototypes"), tmp_path)

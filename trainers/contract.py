@@ -1,0 +1,166 @@
+"""What every method and backbone must do. Each check raises AssertionError if it does not.
+
+@pytest.mark.parametrize("check", contract.CHECKS)
+def test_mine(check, tmp_path):
+    check(contract.tiny("my_method"), tmp_path)
+"""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainers.config import Config
+from trainers.data.episodes import fixed_episodes
+from trainers.data.loader import Loader
+from trainers.data.synthetic import IMAGES_A_CLASS, Synthetic
+from trainers.evaluation import accuracy, count_correct, scoring
+from trainers.identity import Evaluation
+from trainers.loop import Loop
+from trainers.methods import build_learner, make_config
+from trainers.models import load_model, save_model, weights_of
+from trainers.options import Value
+from trainers.records import Point
+from trainers.storage import Storage
+from trainers.trial import Trainer
+
+CPU = torch.device("cpu")
+TINY: dict[str, Value] = {
+    "width": 8,
+    "image_size": 32,
+    "ways": 2,
+    "shots": 2,
+    "queries": 2,
+    "train_episodes": 4,
+    "val_every": 2,
+    "val_episodes": 4,
+    "test_episodes": 6,
+    "test_queries": 2,
+    "device": "cpu",
+}
+
+
+def tiny(method: str = "protonet", **options: Value) -> Config:
+    """A trial of about a second, on synthetic creatures."""
+    return make_config({"method": method, "dataset": "synthetic", **TINY, **options})
+
+
+def new_loop(config: Config, folder: Path) -> Loop:
+    catalog = Synthetic(config.dataset)
+    torch.manual_seed(0)
+    learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
+    return Loop(learner.train(), Loader(catalog, config, CPU), folder / "checkpoint.pt")
+
+
+def _same(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> bool:
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def _outcome(config: Config, folder: Path) -> tuple[list[int], list[Point]]:
+    catalog = Synthetic(config.dataset)
+    trainer = Trainer(catalog, Storage(folder), CPU)
+    evaluation = Evaluation(config, catalog.fingerprint)
+    return trainer.evaluate(evaluation).correct, trainer.train(evaluation.trial).history
+
+
+def _scores(loop: Loop, queries: list[int]) -> Tensor:
+    learner, config, views = loop.learner, loop.config, loop.loader.test_views
+    images = np.arange(config.ways)[:, None] * IMAGES_A_CLASS + np.arange(config.shots)
+    with scoring(learner):
+        support = learner.embed(views(images.ravel())).as_support.unflatten(0, (1, *images.shape))
+        return learner.score(support, learner.embed(views(np.array(queries))).as_query[None])[0]
+
+
+def a_seed_decides_the_numbers(config: Config, folder: Path) -> None:
+    first = _outcome(config, folder / "first")
+    other = _outcome(replace(config, seed=config.seed + 1), folder / "first")
+    assert _outcome(config, folder / "again") == first, "it differs after another trial"
+    assert other[1] != first[1], "two seeds give the same curve"
+
+
+def the_best_checkpoint_is_kept(config: Config, folder: Path) -> None:
+    update = config.episodes_an_update
+    loop = new_loop(replace(config, train_episodes=4 * update, val_every=update), folder)
+    scores, snapshots = iter([40, 70, 60, 50]), []
+
+    def validate() -> float:
+        snapshots.append(weights_of(loop.learner))
+        return next(scores)
+
+    assert loop.run(validate, lambda point: None).best_step == 2 * update
+    assert _same(weights_of(loop.learner), snapshots[1]), "the best weights were not restored"
+    assert not _same(snapshots[-1], snapshots[1]), "training changes no weight"
+
+
+def a_step_changes_every_trainable_module(config: Config, folder: Path) -> None:
+    loop = new_loop(config, folder)
+    learner, before = loop.learner, copy.deepcopy(loop.learner)
+    loop.step()
+    frozen = {id(each) for module in learner.frozen for each in module.modules()}
+    for (name, module), old in zip(learner.named_modules(), before.modules(), strict=True):
+        if id(module) in frozen:
+            assert _same(module.state_dict(), old.state_dict()), f"{name} is frozen, and changed"
+        elif own := dict(module.named_parameters(recurse=False)):
+            assert not _same(own, dict(old.named_parameters(recurse=False))), f"{name} is stuck"
+
+
+def one_image_everywhere_scores_chance(config: Config, folder: Path) -> None:
+    loop = new_loop(config, folder)
+    episodes = np.zeros((2, config.ways, config.shots + 2), np.int64)
+    found = accuracy(loop.learner, loop.loader, episodes, config.shots)
+    assert abs(found - 100 / config.ways) < 1e-9, f"{found}%: it reads the order of the queries"
+
+
+def a_query_scores_the_same_beside_any_others(config: Config, folder: Path) -> None:
+    loop = new_loop(config, folder)
+    loop.step()
+    first, second = _scores(loop, [12, 13, 42]), _scores(loop, [700, 100, 1500, 12])
+    apart = (first[0] - first[2]).abs().max()
+    assert apart > 0, "different queries get the same scores"
+    moved = (first[0] - second[-1]).abs().max()
+    assert loop.learner.transductive or moved < 0.05 * apart, "set `transductive = True`"
+
+
+def evaluating_changes_no_state(config: Config, folder: Path) -> None:
+    loop = new_loop(config, folder)
+    loop.step()
+    weights, random_state = weights_of(loop.learner), torch.get_rng_state()
+    modes = [module.training for module in loop.learner.modules()]
+    episodes = fixed_episodes(loop.loader.catalog, "novel", 2, config.ways, config.shots + 2)
+    count_correct(loop.learner, loop.loader, episodes, config.shots)
+    assert _same(weights_of(loop.learner), weights), "scoring changes weights or statistics"
+    assert torch.equal(torch.get_rng_state(), random_state), "scoring draws on the global seed"
+    assert [module.training for module in loop.learner.modules()] == modes
+
+
+def the_saved_model_scores_the_same(config: Config, folder: Path) -> None:
+    loop = new_loop(config, folder)
+    loop.step()
+    before = _scores(loop, [12, 13, 42])
+    save_model(folder / "model.pt", loop.learner, loop.loader.catalog.part_names)
+    loop.learner = load_model(folder / "model.pt")
+    assert torch.equal(_scores(loop, [12, 13, 42]), before), "some state is not in state_dict()"
+
+
+def a_step_leaves_no_tensor_on_the_host(config: Config, folder: Path) -> None:
+    """The meta device refuses CPU tensors much as a GPU does, and any read-back to the host."""
+    loop, meta = new_loop(config, folder), torch.device("meta")
+    loop.loader.device = meta
+    loop.optimiser = torch.optim.SGD(loop.learner.to(meta).parameters())
+    assert loop.step()["loss"].device == meta
+
+
+CHECKS: list[Callable[[Config, Path], None]] = [
+    a_seed_decides_the_numbers,
+    the_best_checkpoint_is_kept,
+    a_step_changes_every_trainable_module,
+    one_image_everywhere_scores_chance,
+    a_query_scores_the_same_beside_any_others,
+    evaluating_changes_no_state,
+    the_saved_model_scores_the_same,
+    a_step_leaves_no_tensor_on_the_host,
+]

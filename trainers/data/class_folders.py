@@ -1,0 +1,55 @@
+"""Benchmarks kept as one folder of images a class, with or without split folders above them."""
+
+import csv
+from collections import defaultdict
+from pathlib import Path
+from typing import cast
+
+import search_spaces
+from trainers.data.catalog import Split
+from trainers.data.photos import PhotoClass, images_in
+
+SPLIT_FOLDERS = {
+    *("train", "training", "base", "metatrain"),
+    *("val", "valid", "validation", "metaval"),
+    *("test", "testing", "novel", "metatest"),
+}
+# Folders that only wrap the class or split folders.
+WRAPPERS = {"images", "data"}
+
+
+def plain_name(name: str) -> str:
+    """So that mini-imagenet, mini_imagenet and miniImageNet are one name."""
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_dir()) if folder.is_dir() else []
+
+
+def class_folders(root: Path, depth: int = 2) -> dict[str, list[Path]]:
+    """Every class's folders. Split folders are merged: the benchmark decides a class's split."""
+    found = defaultdict(list)
+    for folder in subfolders(root):
+        if plain_name(folder.name) not in SPLIT_FOLDERS | WRAPPERS:
+            found[folder.name].append(folder)
+        elif depth:
+            for name, folders in class_folders(folder, depth - 1).items():
+                found[name] += folders
+    return found
+
+
+def photo_class(name: str, split: Split, folders: list[Path]) -> PhotoClass:
+    files = (path for folder in folders for path in images_in(folder))
+    return PhotoClass(name, split, sorted(files, key=lambda path: path.name))
+
+
+def shipped_splits(dataset: str) -> dict[str, Split]:
+    with (search_spaces.ROOT / "splits" / f"{dataset}.csv").open(encoding="utf-8") as stream:
+        return {row["class"]: cast(Split, row["split"]) for row in csv.DictReader(stream)}
+
+
+def listed_classes(dataset: str, root: Path) -> list[PhotoClass]:
+    """Those classes of the shipped list that `root` holds, by name."""
+    splits, folders = shipped_splits(dataset), class_folders(root)
+    return [photo_class(c, splits[c], folders[c]) for c in sorted(splits) if c in folders]

@@ -1,0 +1,29 @@
+"""Taking an episode apart, and the loss that most methods end in."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from trainers.config import Config
+
+
+def class_labels(ways: int, total: int, device: torch.device) -> Tensor:
+    """The labels of `total` images that come class by class."""
+    return torch.arange(total, device=device) // (total // ways)
+
+
+def split_episodes(images: Tensor, config: Config) -> tuple[Tensor, Tensor]:
+    """[episodes, images, ...] in an `Episode`'s order to the support and queries of `score`."""
+    by_class = images.unflatten(1, (config.ways, -1))
+    return by_class[:, :, : config.shots], by_class[:, :, config.shots :].flatten(1, 2)
+
+
+def cross_entropy(logits: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+    """Loss and accuracy of [episodes, n, classes]. Without labels, images come class by class."""
+    if labels is None:
+        labels = class_labels(logits.shape[2], logits.shape[1], logits.device)
+    labels = labels.expand(len(logits), -1)
+    return {
+        "loss": F.cross_entropy(logits.flatten(0, 1), labels.flatten()),
+        "train_accuracy": 100 * (logits.argmax(dim=-1) == labels).float().mean(),
+    }

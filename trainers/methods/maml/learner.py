@@ -1,0 +1,59 @@
+"""MAML (Finn, Abbeel and Levine, 2017): weights from which a few SGD steps solve an episode."""
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, replace_all_batch_norm_modules_
+from torch.nn import functional as F
+
+from trainers.backbones import backbone
+from trainers.backbones.base import output_shape
+from trainers.data.views import Views
+from trainers.methods.base import Embeddings, Learner
+from trainers.methods.losses import class_labels
+from trainers.methods.maml.config import MAMLConfig
+
+
+class MAML(Learner[MAMLConfig]):
+    # Batch norm takes its statistics from the queries, at test too.
+    transductive = True
+
+    def __init__(self, config: MAMLConfig, part_count: int) -> None:
+        super().__init__(config, part_count)
+        encoder = backbone(config).encoder()
+        (features,) = output_shape(encoder, config.image_size)
+        self.network = nn.Sequential(encoder, nn.Linear(features, config.ways))
+        replace_all_batch_norm_modules_(self.network)
+
+    def embed(self, views: Views) -> Embeddings:
+        """The images themselves, channels last: every episode has an encoder of its own."""
+        images = views.images.permute(0, 2, 3, 1)
+        return Embeddings(images, images)
+
+    def _logits(self, weights: dict[str, Tensor], images: Tensor) -> Tensor:
+        logits: Tensor = functional_call(self.network, weights, images.permute(0, 3, 1, 2))
+        return logits
+
+    @torch.enable_grad()
+    def _adapt(self, support: Tensor) -> dict[str, Tensor]:
+        """The weights after the inner steps on [ways, shots, ...]."""
+        config, images = self.config, support.flatten(0, 1)
+        labels = class_labels(len(support), len(images), images.device)
+        weights: dict[str, Tensor] = dict(self.network.named_parameters())
+        for _ in range(config.inner_steps):
+            gradients = torch.autograd.grad(
+                F.cross_entropy(self._logits(weights, images), labels),
+                list(weights.values()),
+                create_graph=self.training and config.order == "second",
+            )
+            weights = {
+                name: weight - config.inner_lr * gradient
+                for (name, weight), gradient in zip(weights.items(), gradients, strict=True)
+            }
+        return weights
+
+    def score(self, support: Tensor, queries: Tensor) -> Tensor:
+        episodes = zip(support, queries, strict=True)
+        return torch.stack([self._logits(self._adapt(known), asked) for known, asked in episodes])
+
+
+LEARNER = MAML

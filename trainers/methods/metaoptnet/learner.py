@@ -1,0 +1,20 @@
+"""MetaOptNet (Lee, Maji, Ravichandran and Soatto, 2019): features learnt through a linear SVM."""
+
+import torch
+from torch import Tensor, nn
+
+from trainers.methods.base import EncoderLearner
+from trainers.methods.metaoptnet.config import MetaOptNetConfig
+from trainers.methods.metaoptnet.svm import svm_scores
+
+
+class MetaOptNet(EncoderLearner[MetaOptNetConfig]):
+    def __init__(self, config: MetaOptNetConfig, part_count: int) -> None:
+        super().__init__(config, part_count)
+        self.scale = nn.Parameter(torch.ones(()))
+
+    def score(self, support: Tensor, queries: Tensor) -> Tensor:
+        return self.scale * svm_scores(support, queries, self.config.svm_c)
+
+
+LEARNER = MetaOptNet

@@ -1,0 +1,12 @@
+from dataclasses import dataclass
+
+from trainers.config import DistanceFreeConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class RelationNetConfig(DistanceFreeConfig):
+    method = "relationnet"
+    revision = 1
+
+
+CONFIG = RelationNetConfig

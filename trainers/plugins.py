@@ -1,0 +1,182 @@
+"""A user's own methods and backbones.
+
+A plugin is read once into a snapshot. The snapshot is what is hashed, sent to workers and
+imported, so an edit during a sweep cannot put new code under an old id.
+"""
+
+import ast
+import hashlib
+import importlib
+import sys
+import traceback
+from dataclasses import Field, dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import get_args
+
+from trainers import registry
+from trainers.config import Config
+from trainers.data.cache import cache_root
+from trainers.errors import Refusal
+from trainers.files import atomic
+from trainers.identity import digest
+from trainers.methods import shipped_methods
+from trainers.options import options_of
+
+MAX_BYTES = 5_000_000
+RESERVED = {*sys.stdlib_module_names, "orchestrator", "search_spaces", "trainers"}
+
+
+@dataclass(frozen=True)
+class Plugin:
+    module: str
+    folder: Path
+    # By path within the folder.
+    sources: dict[str, bytes]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest({path: hashlib.sha256(s).hexdigest() for path, s in self.sources.items()})
+
+
+_installed: dict[str, Plugin] = {}
+
+
+def installed() -> list[Plugin]:
+    return list(_installed.values())
+
+
+def _files_of(folder: Path, name: str) -> list[Path]:
+    single = folder / f"{name}.py"
+    return [single] if single.is_file() else sorted((folder / name).rglob("[!.]*.py"))
+
+
+def _imports(source: bytes, path: Path) -> set[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(source, path)))
+    except (SyntaxError, ValueError) as error:
+        raise Refusal(f"Cannot read the plugin {path}: {error}.") from error
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.module and not n.level]
+    return {name.partition(".")[0] for name in names}
+
+
+def read(entry: str, beside: Path = Path()) -> Plugin:
+    """`entry` is [folder/]module. The snapshot also takes what it imports from that folder."""
+    module = Path(entry).name.removesuffix(".py")
+    top = module.partition(".")[0]
+    if top in RESERVED or not top.isidentifier():
+        raise Refusal(f"A plugin cannot be imported as {module!r}. Rename it.")
+    folders = dict.fromkeys((root / Path(entry).parent).resolve() for root in (beside, Path()))
+    folder = next((each for each in folders if _files_of(each, top)), None)
+    if folder is None:
+        places = " or ".join(map(str, folders))
+        raise Refusal(
+            f"The plugin {entry} was not found: there is no {top}.py or {top}/ in {places}."
+        )
+    sources, seen, waiting, size = {}, set(RESERVED), {top}, 0
+    while waiting := waiting - seen:
+        seen.add(name := waiting.pop())
+        for path in _files_of(folder, name):
+            if (size := size + path.stat().st_size) > MAX_BYTES:
+                raise Refusal(f"The plugin {entry} is over the limit of {MAX_BYTES:,} bytes.")
+            source = path.read_bytes().replace(b"\r\n", b"\n")
+            sources[path.relative_to(folder).as_posix()] = source
+            waiting |= _imports(source, path)
+    return Plugin(module, folder, sources)
+
+
+def _import(plugin: Plugin) -> ModuleType:
+    root = cache_root() / "plugins" / plugin.digest
+    for path, source in plugin.sources.items():
+        if not (root / path).exists():
+            with atomic(root / path) as draft:
+                draft.write_bytes(source)
+    tops = {Path(path).parts[0].removesuffix(".py") for path in plugin.sources}
+    for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
+        del sys.modules[name]
+    sys.path.insert(0, str(root))
+    importlib.invalidate_caches()
+    try:
+        return importlib.import_module(plugin.module)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).is_relative_to(root)]
+        where = (
+            f" ({Path(own[-1].filename).relative_to(root)}, line {own[-1].lineno})" if own else ""
+        )
+        raise Refusal(
+            f"Importing the plugin {plugin.module} failed{where}: {type(error).__name__}: {error}"
+        ) from error
+
+
+def _is_subclass(found: object, base: type) -> bool:
+    return isinstance(found, type) and issubclass(found, base)
+
+
+def _check_config(config: type[Config]) -> None:
+    if not isinstance(getattr(config, "method", None), str) or not hasattr(config, "revision"):
+        raise Refusal(f'{config.__name__} needs `method = "its_name"` and `revision = 1`.')
+    # An option that is no field, or has no Spec, could not be set and would stay out of the id.
+    declared = {each.name: each for each in fields(config)}
+    loose = [name for name, value in vars(config).items() if isinstance(value, Field)]
+    loose += [name for name, each in declared.items() if "spec" not in each.metadata]
+    if loose:
+        raise Refusal(
+            f"{config.__name__}.{loose[0]} must be made with option(), in a class marked "
+            "@dataclass(frozen=True, kw_only=True)."
+        )
+
+
+def _declared(plugin: Plugin) -> tuple[dict[str, registry.Added], dict[str, registry.Added]]:
+    """Its methods and its backbones."""
+    # Late: they import torch, which planning needs for nothing but plugins.
+    from trainers.backbones.base import Backbone
+    from trainers.methods.base import Learner
+
+    module = _import(plugin)
+    methods, backbones = getattr(module, "METHODS", {}), getattr(module, "BACKBONES", {})
+    if not (
+        isinstance(methods, dict)
+        and isinstance(backbones, dict)
+        and (methods or backbones)
+        and all(_is_subclass(c, Config) and _is_subclass(methods[c], Learner) for c in methods)
+        and all(_is_subclass(each, Backbone) for each in backbones.values())
+    ):
+        raise Refusal(
+            f"The plugin {plugin.module} must set METHODS = {{ItsConfig: ItsLearner}}, or "
+            'BACKBONES = {"name": ItsBackbone}, with subclasses of Config, Learner and Backbone.'
+        )
+    for config in methods:
+        _check_config(config)
+    return (
+        {c.method: registry.Added(plugin.digest, (c, methods[c])) for c in methods},
+        {name: registry.Added(plugin.digest, (each,)) for name, each in backbones.items()},
+    )
+
+
+def install(plugin: Plugin) -> None:
+    """Makes its methods and backbones known in this process, in place of any earlier version's."""
+    earlier = _installed.get(plugin.module)
+    if earlier and earlier.digest == plugin.digest:
+        return
+    methods, backbones = _declared(plugin)
+    shipped_backbones = get_args(options_of(Config)["backbone"].kind)
+    for kind, new, known, shipped in (
+        ("method", methods, registry.METHODS, shipped_methods()),
+        ("backbone", backbones, registry.BACKBONES, shipped_backbones),
+    ):
+        for name in [name for name in known if earlier and known[name].digest == earlier.digest]:
+            del known[name]
+        if taken := new.keys() & {*known, *shipped}:
+            raise Refusal(
+                f"The plugin {plugin.module} adds the {kind} {min(taken)!r}, which exists "
+                "already. Give it a name of its own."
+            )
+        known |= new
+    _installed[plugin.module] = plugin
+
+
+def load(entry: str, beside: Path = Path()) -> None:
+    install(read(entry, beside))
