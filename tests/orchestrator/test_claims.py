@@ -25,7 +25,7 @@ DATA = {"cub": DataSummary("CUB", "f", [100, 50, 50], 11_788, [200, 11_788])}
 
 
 def table_of(rows, claims, measure="accuracy"):
-    """`rows` has each seed's right answers of 100, or its seconds. A claim is (row, rival, margin)."""
+    """Rows hold each seed's scores or seconds. A claim is (row, rival, margin)."""
     records, cells = {}, []
     for row, seeds in rows.items():
         for seed, scores in enumerate(seeds):
@@ -48,7 +48,7 @@ def verdicts(*arguments):
 
 
 def simulated(rng, seeds, between_seeds, episodes=150):
-    """Seeds differ, episodes suit one method more than another, and each pair adds its own noise."""
+    """Seeds differ, episodes suit one method more than another, and each pair adds noise."""
     by_seed, by_episode = rng.normal(0, between_seeds, (seeds, 1)), rng.normal(0, 2, episodes)
     return by_seed + by_episode + rng.normal(0, 4, (seeds, episodes))
 

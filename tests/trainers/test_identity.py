@@ -31,7 +31,8 @@ def another_value(declared):
     choices = [each for each in get_args(declared.kind) if isinstance(each, str)]
     if choices:
         return next((each for each in choices if each != declared.default), declared.default)
-    return declared.default + 1 if declared.kind is int else (declared.default or 1) / 2
+    whole = int in (declared.kind, *get_args(declared.kind))
+    return (declared.default or 0) + 1 if whole else (declared.default or 1) / 2
 
 
 @pytest.mark.parametrize("method", shipped_methods())

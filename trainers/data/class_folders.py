@@ -29,13 +29,15 @@ def subfolders(folder: Path) -> list[Path]:
 
 def class_folders(root: Path, depth: int = 2) -> dict[str, list[Path]]:
     """Every class's folders. Split folders are merged: the benchmark decides a class's split."""
-    found = defaultdict(list)
+    found: dict[str, list[Path]] = defaultdict(list)
     for folder in subfolders(root):
-        if plain_name(folder.name) not in SPLIT_FOLDERS | WRAPPERS:
+        may_wrap = depth and plain_name(folder.name) in SPLIT_FOLDERS | WRAPPERS
+        inner = class_folders(folder, depth - 1) if may_wrap else {}
+        for name, folders in inner.items():
+            found[name] += folders
+        # CIFAR-100 has a class named train.
+        if not inner or images_in(folder):
             found[folder.name].append(folder)
-        elif depth:
-            for name, folders in class_folders(folder, depth - 1).items():
-                found[name] += folders
     return found
 
 

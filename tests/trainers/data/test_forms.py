@@ -86,6 +86,7 @@ LAYOUTS = ["{name}", "{half}/{name}", "images/{name}", "images/{half}/{name}", "
 )
 def test_every_layout_of_class_folders_is_the_same_data(tmp_path, dataset, folders):
     names = [f"{n:03}.Bird" for n in range(1, 9)] if dataset == "cub" else some_classes(dataset)
+    names += ["train"] if dataset in ("cifar_fs", "fc100") else []
     places = [f"{folders[0]}/{layout}" for layout in LAYOUTS] + [f"{f}/{{name}}" for f in folders]
     catalogs = []
     for number, place in enumerate(places):

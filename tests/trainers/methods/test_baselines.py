@@ -41,12 +41,12 @@ def reference_dual(gram, ways, c):
     ).x.reshape(ways, count)
 
 
-@pytest.mark.parametrize("size", [0.1, 1, 5])
+@pytest.mark.parametrize("size", [0.1, 1, 5, 20])
 @pytest.mark.parametrize(
-    ("ways", "shots", "c"), [(2, 1, 0.1), (5, 1, 0.1), (5, 5, 0.1), (3, 4, 10)]
+    ("ways", "shots", "c"), [(2, 1, 0.1), (5, 1, 0.1), (5, 3, 0.1), (3, 4, 10)]
 )
 def test_the_svm_solver_agrees_with_slsqp(ways, shots, c, size):
-    features = size * torch.randn(2, ways * shots, 6, dtype=torch.float64)
+    features = size * torch.randn(2, ways * shots, 4, dtype=torch.float64)
     gram = features @ features.mT
     for ours, each in zip(solve_dual(gram, ways, c), gram, strict=True):
         np.testing.assert_allclose(ours, reference_dual(each.numpy(), ways, c), atol=2e-5)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.agreement import predictions
 from tests.helpers import CPU
 from trainers.budgets import load_budget
 from trainers.data.loader import Loader
@@ -54,6 +55,16 @@ def test_fewxat_looks_at_the_telling_parts_and_beats_both_controls(trained):
         accuracy, learner, loader = trained(control)
         assert covered > telling_parts_covered(learner, loader) + 0.15, control
         assert min(agent[0] for agent in agents) > accuracy + 10, control
+
+
+def test_protonet_predicts_what_easyfsl_does_from_the_same_embeddings(trained):
+    accuracy, learner, loader = trained("protonet")
+    ours, theirs = predictions(learner, loader)
+    # Distances that tie to rounding may fall either way.
+    assert (ours != theirs).sum() <= 2
+    assert 100 * (theirs == torch.arange(80) // 16).double().mean() == pytest.approx(
+        accuracy, abs=0.01
+    )
 
 
 def test_the_second_stages_keep_the_first_stages_weights(trained):

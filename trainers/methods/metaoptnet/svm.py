@@ -9,8 +9,8 @@ With H the support's Gram matrix plus the identity, and y[m, i] 1 where image i 
 import torch
 from torch import Tensor
 
-ITERATIONS = 30
-# Each iteration aims at this share of the duality gap, down to LEAST_GAP of where it began.
+ITERATIONS = 40
+# Each iteration aims at this share of the duality gap, down to LEAST_GAP of the solution's size.
 CENTRING = 0.1
 LEAST_GAP = 1e-9
 # How far toward a bound one step may go.
@@ -36,10 +36,11 @@ class _Newton:
 @torch.no_grad()
 def _interior_point(hessian: Tensor, targets: Tensor, c: float) -> tuple[Tensor, _Newton]:
     """A fixed number of primal-dual steps, so that a GPU never waits for the host."""
+    # The solution's size if the features are independent. If they are not, it can be up to C.
     size = (1 / hessian.amax(dim=(1, 2), keepdim=True)).clamp(max=c)
-    duals = size * (targets - 1 / len(targets))
+    duals = (c * (targets - 1 / len(targets))).expand(len(hessian), -1, -1)
     slacks = c * targets - duals
-    prices = size / slacks
+    prices = (targets - duals @ hessian).abs().amax(dim=(1, 2), keepdim=True) * c / slacks
     for _ in range(ITERATIONS):
         gap = (prices * slacks).mean(dim=(1, 2), keepdim=True)
         aim = torch.maximum(CENTRING * gap, LEAST_GAP * size)

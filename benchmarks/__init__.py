@@ -1,0 +1,1 @@
+"""Measurements that the manual quotes. They are no part of the package."""
