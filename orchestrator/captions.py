@@ -20,7 +20,8 @@ def _describe(data: DataSummary, by_class: bool) -> str:
         return f"{data.title} creatures, not photos ({counts})"
     if _has_full_size(data):
         return f"{data.title} ({counts})"
-    return f"a sample of {data.title} ({counts}; the full set has {data.full_size[1]:,})"
+    kind = "sample" if data.images < data.full_size[1] else "variant"
+    return f"a {kind} of {data.title} ({counts}; the full set has {data.full_size[1]:,})"
 
 
 def _comparability(table: TableManifest, data: list[DataSummary]) -> str:
@@ -55,9 +56,11 @@ def _what(episodic: list[Cell], classifying: list[Cell], of_times: bool) -> str:
         tests.append("the test images of a 70/10/20 split of every class")
     if not of_times:
         return f"Accuracy (%) on {', or on '.join(tests)}."
+    load = max(float(cell.options["other_load"] or 0) for cell in episodic + classifying)
     return (
-        "Wall time of runs that had their machine to themselves and were never resumed. Training "
-        f"is the last stage, with its validation. Testing is on {', or on '.join(tests)}."
+        "Wall time of runs that were never resumed, with no other trial on their machine and other "
+        f"processes using at most {load:.0%} of its CPUs (a GPU's other users are not seen). "
+        f"Training is the last stage, with its validation. Testing is on {', or on '.join(tests)}."
     )
 
 

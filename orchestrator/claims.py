@@ -23,6 +23,8 @@ class Claim:
     # Keeps the columns that have these options.
     where: dict[str, list[str]]
     measure: str
+    # From a table that this one extends, whose columns it may have replaced.
+    inherited: bool = False
 
 
 def read_claims(content: object, measures: tuple[str, ...]) -> list[Claim]:
@@ -63,4 +65,4 @@ def comparisons_of(claim: Claim, cells: list[Cell]) -> list[Comparison]:
                     "meet different test episodes. Vary that under columns."
                 )
             found.append(Comparison(claim.says, cell.row, against, cell.column, claim.margin))
-    return found
+    return found or [Comparison(claim.says, claim.row, ", ".join(claim.against), "", claim.margin)]

@@ -121,7 +121,8 @@ def _check_claims(spec: TableSpec, budget: Budget) -> None:
                     f"{hint(row, rows)} To add to another table, use extends."
                 )
         own = [cell.configs[0].values() for cell in cells if cell.row == claim.row]
-        Filter(claim.where).check("where", own)
+        if not claim.inherited:
+            Filter(claim.where).check("where", own)
 
 
 def read_overrides(given: Mapping[str, str], methods: set[str]) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """What is left to do, grouped into the jobs that Tune runs."""
 
-import pickle
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +8,8 @@ from typing import Any
 
 from trainers import plugins
 from trainers.identity import Evaluation
+from trainers.methods import make_config
+from trainers.options import Value
 from trainers.records import Point
 from trainers.storage import Storage
 
@@ -27,14 +28,17 @@ class Job:
         return self.evaluations[0].config.timed == "yes"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A worker has to import the plugins before it can unpickle their configs.
-        return _unpickled, (plugins.installed(), pickle.dumps(vars(self)))
+        # By their options, since a worker has a plugin's classes only once it has installed it.
+        described = [(each.config.values(), each.fingerprint) for each in self.evaluations]
+        return _rebuilt, (plugins.installed(), described, self.data, self.storage, self.threads)
 
 
-def _unpickled(needed: list[plugins.Plugin], content: bytes) -> Job:
+def _rebuilt(
+    needed: list[plugins.Plugin], described: list[tuple[dict[str, Value], str]], *rest: Any
+) -> Job:
     for plugin in needed:
         plugins.install(plugin)
-    return Job(**pickle.loads(content))
+    return Job([Evaluation(make_config(options), data) for options, data in described], *rest)
 
 
 @dataclass(frozen=True)

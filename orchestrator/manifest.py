@@ -49,6 +49,7 @@ class Comparison:
     says: str
     row: str
     against: str
+    # Empty where an override or the budget took the cells away.
     column: str
     margin: float
 

@@ -10,7 +10,7 @@ from orchestrator.grid import Grid, resolve_grids
 from orchestrator.manifest import MEASURES, Cell, DataSummary, Manifest, TableManifest
 from orchestrator.published import citation, published_figure
 from orchestrator.selection import Filter
-from orchestrator.sweep_file import Sweep, shipped_names
+from orchestrator.sweep_file import Sweep
 from trainers import plugins
 from trainers.budgets import Budget
 from trainers.config import Config
@@ -94,7 +94,7 @@ def _table_manifest(
         citation=citation(spec.published),
         budget=budget,
         overrides=grid.overrides,
-        own_options=None if spec.name in shipped_names() else grid.table_options,
+        own_options=None if spec.shipped else grid.table_options,
         definition=digest(definition),
         data={name: _summary(catalogs[name]) for name in dict.fromkeys(used)},
         cells=cells,

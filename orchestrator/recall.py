@@ -11,10 +11,15 @@ from orchestrator.sweep_file import SUFFIXES, load_sweep, shipped_names
 from trainers.errors import Refusal
 
 
-def _table_names(sweep: str, stem: str, manifests: list[Manifest]) -> list[str]:
+def _key(table: TableManifest) -> tuple[str, bool]:
+    return table.name, table.own_options is None
+
+
+def _table_keys(sweep: str, stem: str, manifests: list[Manifest]) -> list[tuple[str, bool]]:
+    """Each table's name, and whether it is a shipped one."""
     if sweep in shipped_names() or (sweep != stem and Path(sweep).exists()):
-        return [table.name for table in load_sweep(sweep).tables]
-    stored = (table.name for each in manifests if each.sweep == stem for table in each.tables)
+        return [(table.name, table.shipped) for table in load_sweep(sweep).tables]
+    stored = (_key(table) for each in manifests if each.sweep == stem for table in each.tables)
     return list(dict.fromkeys(stored))
 
 
@@ -46,8 +51,8 @@ def recall(
 ) -> Manifest:
     """Each table as it last ran with this budget and these overrides. `manifests`: newest first."""
     stem = Path(sweep).stem if sweep.lower().endswith(SUFFIXES) else sweep
-    names = _table_names(sweep, stem, manifests)
-    stored = [table for each in manifests for table in each.tables if table.name in names]
+    keys = _table_keys(sweep, stem, manifests)
+    stored = [table for each in manifests for table in each.tables if _key(table) in keys]
     if not stored:
         raise Refusal(
             f"The MLflow store holds no table of {stem!r}. Run the sweep first, or set "
@@ -62,7 +67,7 @@ def recall(
 
     matching = list(filter(ran_with_them, stored))
     budget = budget or (matching or stored)[0].budget
-    versions = [[t for t in matching if (t.name, t.budget) == (name, budget)] for name in names]
+    versions = [[t for t in matching if (_key(t), t.budget) == (key, budget)] for key in keys]
     tables = [reduce(TableManifest.completed_by, each) for each in versions if each]
     if not tables:
         ran = "; ".join(dict.fromkeys(map(_flags, stored)))
@@ -76,4 +81,4 @@ def recall(
     ]
     keep = Filter.read("--only", only, candidates)
     tables = [_select(table, keep, seeds) for table in tables]
-    return Manifest.of(stem, names, tables)
+    return Manifest.of(stem, [name for name, _ in keys], tables)

@@ -46,6 +46,8 @@ class TableSpec:
     published: tuple[str, str] | None
     measure: str = "accuracy"
     claims: list[Claim] = field(default_factory=list)
+    # A user's file may have the name of a shipped one.
+    shipped: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,8 +105,6 @@ class _Reader:
 
     def _parse(self, path: Path, content: dict[str, Any]) -> Sweep:
         name = path.stem
-        if name.lower() in shipped_names() and path.parent != SHIPPED.resolve():
-            raise Refusal("a shipped sweep has this name, and results go by name. Rename the file.")
         if (version := content.get("version", "1")) != str(SWEEP_FORMAT):
             raise Refusal(f"version is {version!r}, and this release reads {SWEEP_FORMAT}.")
         space = _space(content)
@@ -117,7 +117,8 @@ class _Reader:
         if space or TABLE_KEYS & content.keys():
             if (other := self.source_of.setdefault(name.lower(), path)) != path:
                 raise Refusal(f"{other} and {path} both make a table {name!r}. Rename one.")
-            tables.append(_table(name, title, content, bases[0] if bases else None))
+            table = _table(name, title, content, bases[0] if bases else None)
+            tables.append(replace(table, shipped=path.parent == SHIPPED.resolve()))
         if not tables:
             raise Refusal("there is nothing to run. Give options, rows, columns or include.")
         own = as_texts(content["plugins"], "plugins") if "plugins" in content else []
@@ -146,18 +147,23 @@ def _table(name: str, title: str, content: dict[str, Any], base: TableSpec | Non
     row_keys, column_keys = ({key for x in lines for key in x.options} for lines in (rows, columns))
     if both := row_keys & column_keys:
         raise Refusal(f"{min(both)} is set by both rows and columns. Keep one.")
+    options = _options(content.get("options", {}))
+    for key in options if base else ():
+        if any(all(key in line.options for line in lines) for lines in (rows, columns)):
+            raise Refusal(f"{key} would reach no cell: every row or column sets it. Use --set.")
     measure = as_choice(content.get("measure", table.measure), "measure", tuple(MEASURES))
     return replace(
         table,
         name=name,
         title=title,
         note=f"{table.note} {as_text(content.get('note', ''), 'note')}".strip(),
-        options=table.options | _options(content.get("options", {})),
+        options=table.options | options,
         rows=rows,
         columns=columns,
         published=_published(content["published"]) if "published" in content else table.published,
         measure=measure,
-        claims=table.claims + read_claims(content.get("claims", []), MEASURES[measure]),
+        claims=[replace(claim, inherited=True) for claim in table.claims]
+        + read_claims(content.get("claims", []), MEASURES[measure]),
     )
 
 

@@ -41,6 +41,8 @@ def _uncorrected(comparison: Comparison, cell: Cell, rival: Cell, records: Recor
     pairs = [(records[a], records[b]) for a, b in seeds if a and b and {a, b} <= records.keys()]
     measure = cell.measure
     finding = Finding(comparison, measure, len(pairs))
+    if cell.evaluations == rival.evaluations and pairs:
+        return replace(finding, reason="the rows are one evaluation")
     if not pairs:
         return replace(finding, reason="missing")
     estimate = Estimate.of(
@@ -58,15 +60,19 @@ def _uncorrected(comparison: Comparison, cell: Cell, rival: Cell, records: Recor
 
 
 def judge(table: TableManifest, records: Records) -> list[Finding]:
-    """Leaves out a comparison whose cells the table does not show."""
+    """Leaves out a comparison whose cells --only left out."""
     cells = {(cell.row, cell.column): cell for cell in table.cells}
-    findings = [
-        _uncorrected(each, cells[each.row, each.column], cells[each.against, each.column], records)
-        for each in table.comparisons
-        if {(each.row, each.column), (each.against, each.column)} <= cells.keys()
-    ]
+    findings = []
+    for each in table.comparisons:
+        cell, rival = cells.get((each.row, each.column)), cells.get((each.against, each.column))
+        if cell and rival:
+            findings.append(_uncorrected(each, cell, rival, records))
+        elif not each.column:
+            findings.append(Finding(each, "accuracy", 0, reason="this table has no such cells"))
     tested = {n: each.p_value for n, each in enumerate(findings) if each.p_value is not None}
     for n, p_value in zip(tested, holm(list(tested.values())), strict=True):
-        verdict = findings[n].verdict if p_value < ALPHA else UNDECIDED
-        findings[n] = replace(findings[n], p_value=p_value, verdict=verdict)
+        findings[n] = replace(findings[n], p_value=p_value)
+        if p_value >= ALPHA:
+            reason = f"once corrected for {len(tested)}; add seeds" if tested[n] < ALPHA else ""
+            findings[n] = replace(findings[n], verdict=UNDECIDED, reason=reason)
     return findings

@@ -42,3 +42,8 @@ paper:
   special_cases:
     - when: {shots: [1]}
       options: {train_episodes: 60000}
+    # MAML makes one update from four episodes. This gives it as many updates as the others.
+    - when: {method: [maml]}
+      options: {train_episodes: 160000, val_every: 1600}
+    - when: {method: [maml], shots: [1]}
+      options: {train_episodes: 240000}

@@ -31,6 +31,7 @@ def test_a_manifest_and_its_records_give_the_same_table():
     ).tables
     table = compile_table(found, records)
     assert [to_markdown(table), to_csv(table), to_latex(table)] == STORED["tables"]
+    assert {(r.row()["task"], r.row()["timed"]) for r in records.values()} == {("few-shot", "no")}
 
 
 def test_todays_plan_finds_the_same_trials_and_joins_the_old_table(tmp_path):

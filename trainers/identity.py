@@ -24,7 +24,9 @@ def _identifying(config: Config, role: Role) -> dict[str, Value]:
     left_out |= {
         name for name in declared if getattr(config, name) == declared[name].spec.omitted_at
     }
-    return {name: value for name, value in config.values(role).items() if name not in left_out}
+    # A time, unlike an accuracy, is a fact about the device.
+    roles = (role, Role.RESOURCE) if config.timed == "yes" else (role,)
+    return {name: value for name, value in config.values(*roles).items() if name not in left_out}
 
 
 @dataclass(frozen=True)

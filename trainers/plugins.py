@@ -32,7 +32,7 @@ RESERVED = {*sys.stdlib_module_names, "orchestrator", "search_spaces", "trainers
 class Plugin:
     module: str
     folder: Path
-    # By path within the folder.
+    # By the path that an import finds each at.
     sources: dict[str, bytes]
 
     @cached_property
@@ -63,7 +63,7 @@ def _imports(source: bytes, path: Path) -> set[str]:
 
 
 def read(entry: str, beside: Path = Path()) -> Plugin:
-    """`entry` is [folder/]module. The snapshot also takes what it imports from that folder."""
+    """`entry` is [folder/]module. It brings what it imports from there or the working directory."""
     module = Path(entry).name.removesuffix(".py")
     top = module.partition(".")[0]
     if top in RESERVED or not top.isidentifier():
@@ -78,11 +78,12 @@ def read(entry: str, beside: Path = Path()) -> Plugin:
     sources, seen, waiting, size = {}, set(RESERVED), {top}, 0
     while waiting := waiting - seen:
         seen.add(name := waiting.pop())
-        for path in _files_of(folder, name):
+        home = folder if _files_of(folder, name) else Path.cwd()
+        for path in _files_of(home, name):
             if (size := size + path.stat().st_size) > MAX_BYTES:
                 raise Refusal(f"The plugin {entry} is over the limit of {MAX_BYTES:,} bytes.")
             source = path.read_bytes().replace(b"\r\n", b"\n")
-            sources[path.relative_to(folder).as_posix()] = source
+            sources[path.relative_to(home).as_posix()] = source
             waiting |= _imports(source, path)
     return Plugin(module, folder, sources)
 
@@ -127,6 +128,8 @@ def _check_config(config: type[Config]) -> None:
             f"{config.__name__}.{loose[0]} must be made with option(), in a class marked "
             "@dataclass(frozen=True, kw_only=True)."
         )
+    # Reads and keeps the annotations now: a later plugin may replace their module.
+    options_of(config)
 
 
 def _declared(plugin: Plugin) -> tuple[dict[str, registry.Added], dict[str, registry.Added]]:
@@ -151,8 +154,11 @@ def _declared(plugin: Plugin) -> tuple[dict[str, registry.Added], dict[str, regi
     for config in methods:
         _check_config(config)
     return (
-        {c.method: registry.Added(plugin.digest, (c, methods[c])) for c in methods},
-        {name: registry.Added(plugin.digest, (each,)) for name, each in backbones.items()},
+        {c.method: registry.Added(plugin.module, plugin.digest, (c, methods[c])) for c in methods},
+        {
+            name: registry.Added(plugin.module, plugin.digest, (each,))
+            for name, each in backbones.items()
+        },
     )
 
 
@@ -167,7 +173,7 @@ def install(plugin: Plugin) -> None:
         ("method", methods, registry.METHODS, shipped_methods()),
         ("backbone", backbones, registry.BACKBONES, shipped_backbones),
     ):
-        for name in [name for name in known if earlier and known[name].digest == earlier.digest]:
+        for name in [name for name in known if known[name].plugin == plugin.module]:
             del known[name]
         if taken := new.keys() & {*known, *shipped}:
             raise Refusal(

@@ -6,8 +6,9 @@ import statistics
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
+from trainers.config import Config
 from trainers.errors import Refusal
-from trainers.options import Value
+from trainers.options import UNSET, Value, options_of
 
 Z95 = 1.96
 
@@ -78,15 +79,25 @@ class EvaluationRecord(Record):
 
     def row(self) -> dict[str, Value]:
         """The public columns, shared by `evaluations.parquet` and `trainers.train`."""
-        return self.options | {
-            "trial_id": self.trial_id,
-            "evaluation_id": self.evaluation_id,
-            "accuracy": self.accuracy,
-            "ci95": self.ci95,
-            "val_accuracy": self.val_accuracy,
-            "best_step": self.best_step,
-            "train_seconds": sum(self.stage_seconds),
-            "last_stage_seconds": self.stage_seconds[-1],
-            "test_seconds": self.test_seconds,
-            "hardware": self.hardware,
+        # A record older than an option ran at that option's old behaviour.
+        implied = {
+            name: declared.spec.omitted_at
+            for name, declared in options_of(Config).items()
+            if name not in self.options and declared.spec.omitted_at is not UNSET
         }
+        return (
+            self.options
+            | implied
+            | {
+                "trial_id": self.trial_id,
+                "evaluation_id": self.evaluation_id,
+                "accuracy": self.accuracy,
+                "ci95": self.ci95,
+                "val_accuracy": self.val_accuracy,
+                "best_step": self.best_step,
+                "train_seconds": sum(self.stage_seconds),
+                "last_stage_seconds": self.stage_seconds[-1],
+                "test_seconds": self.test_seconds,
+                "hardware": self.hardware,
+            }
+        )

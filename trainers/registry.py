@@ -6,6 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Added:
+    plugin: str
     # Of the plugin's source.
     digest: str
     # A method's Config and Learner classes, or a Backbone class.

@@ -119,6 +119,9 @@ class Trainer:
             started = time.monotonic()
             correct = _test(learner, loader)
             test_seconds = time.monotonic() - started
+        used = [stages[-1].hardware]
+        if config.timed == "yes":
+            used = [*(stage.hardware for stage in stages), hardware.describe(self.device)]
         record = EvaluationRecord(
             evaluation_id=evaluation.id,
             trial_id=evaluation.trial.id,
@@ -127,7 +130,7 @@ class Trainer:
             val_accuracy=val_accuracy,
             stage_seconds=[stage.seconds for stage in stages],
             test_seconds=test_seconds,
-            hardware=stages[-1].hardware,
+            hardware=" then ".join(dict.fromkeys(used)),
             queries_an_episode=1 if config.classifies else config.ways * config.test_queries,
             correct=correct,
         )

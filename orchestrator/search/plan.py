@@ -41,7 +41,26 @@ class Search:
     def study_name(self) -> str:
         """Optuna reuses any study of the same name, so the name covers all that its scores mean."""
         ranges = {name: repr(each) for name, each in self.distributions.items()}
-        return f"{self.sweep.name}-{digest([self.usual.id, ranges])}"
+        return f"{self.sweep.name}-{digest([ranges, self.ids_at_the_ends])}"
+
+    @cached_property
+    def ids_at_the_ends(self) -> dict[str, list[list[str]]]:
+        """For each option, the ids at its ends or choices, with the others at their first or last.
+
+        They cover whatever the data, the code and the unsearched options do to any trial.
+        """
+        ends = {name: _ends(each) for name, each in self.distributions.items()}
+        # The size of the test is nothing to a search.
+        usual = replace(self.usual.config, test_episodes=2, test_queries=1)
+
+        def id_at(corner: int, changed: dict[str, Any]) -> str:
+            options = {name: values[corner] for name, values in ends.items()} | changed
+            return Evaluation(replace(usual, **options), self.usual.fingerprint).id
+
+        return {
+            name: [[id_at(corner, {name: value}) for value in values] for corner in (0, -1)]
+            for name, values in ends.items()
+        }
 
     def usual_point(self) -> dict[str, Value]:
         """Each option's unsearched value, where its range holds that."""
@@ -67,6 +86,13 @@ class Search:
     def evaluation_at(self, point: Mapping[str, Value]) -> Evaluation:
         changes: dict[str, Any] = dict(self.options_at(point))
         return Evaluation(replace(self.usual.config, **changes), self.usual.fingerprint)
+
+
+def _ends(span: BaseDistribution) -> list[Any]:
+    if isinstance(span, CategoricalDistribution):
+        return list(span.choices)
+    assert isinstance(span, IntDistribution | FloatDistribution)
+    return [span.low, span.high]
 
 
 def _distribution(option: Option, span: Range) -> BaseDistribution:
@@ -99,4 +125,7 @@ def plan_search(
     search = Search(sweep, planned, planned(sweep), distributions, trials or sweep.space.trials)
     if search.usual.config.timed == "yes":
         raise Refusal("A search's trials share the machine. Leave timed alone.")
+    for name, corners in search.ids_at_the_ends.items():
+        if all(len(ids) > 1 and len(set(ids)) == 1 for ids in corners):
+            raise Refusal(f"With these options {method} does not read {name}. Remove its range.")
     return search

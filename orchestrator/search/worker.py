@@ -18,7 +18,8 @@ def _train_and_validate(evaluation: Evaluation, job: Job) -> None:
 
     def standing(trial: Trial, step: float, accuracy: float) -> dict[str, float]:
         share = (stages.index(trial.id) + step / trial.config.steps) / len(stages)
-        return {PROGRESS: round(100 * share), STANDING: accuracy} if share < 1 else {}
+        # Never 100, where ASHA has a rung that would stop a trial all but finished.
+        return {PROGRESS: min(99, round(100 * share)), STANDING: accuracy} if share < 1 else {}
 
     def report(trial: Trial, point: Point) -> None:
         # A stage's last point waits until its model is saved, so that stopping there loses none.

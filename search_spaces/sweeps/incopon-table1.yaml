@@ -1,7 +1,9 @@
 version: 1
 title: InCoPoN against black-box methods
 published: {paper: incopon, table: 1}
-note: InCoPoN alone is given part locations, of training and support images. MAML is transductive.
+note: >-
+  InCoPoN alone is given part locations, of training and support images. MAML is transductive. It
+  makes one update from four episodes, and only the paper budget gives it four times the episodes.
 options: {backbone: conv4}
 rows:
   - {label: Baseline++, options: {method: baselinepp}}

@@ -77,7 +77,7 @@ def test_equal_methods_are_rarely_called_different_anywhere_in_a_table():
         difficulty = rng.normal(60, 8, 40)
         rows = {name: difficulty + simulated(rng, 3, 1.5, 40) for name in "abcde"}
         wrong += set(verdicts(rows, [("a", rival, 0) for rival in "bcde"])) != {"undecided"}
-    # 10 are expected, and about 33 without the correction.
+    # At most 10 are expected. Without the correction there are 30.
     assert wrong <= 17
 
 
@@ -142,6 +142,12 @@ def test_only_seeds_that_both_rows_have_are_paired():
 def test_identical_rows_are_within_any_margin_and_not_better():
     rows = dict.fromkeys("ab", ((50, 60), (55, 70)))
     assert verdicts(rows, [("a", "b", 0), ("a", "b", 0.5)]) == ["undecided", "supported"]
+
+
+def test_two_rows_of_one_evaluation_decide_nothing():
+    table, records = table_of(behind_by(0), [("a", "b", 0.5)])
+    table.cells[1].evaluations[:] = table.cells[0].evaluations
+    assert [each.verdict for each in judge(table, records)] == ["undecided"]
 
 
 def test_less_time_is_better_and_only_on_the_same_hardware():

@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import pandas as pd
-import psutil
 import pytest
 
 from orchestrator.solitude import alone
@@ -20,7 +19,7 @@ CELLS = {
     **{"fewxat-table5": 4, "fewxat-loss-weights": 7},
     **{"incopon-table1": 14, "incopon-table2": 6, "incopon-table3": 6},
 }
-TRIALS = 68
+TRIALS = 72
 # Other tests share this machine.
 FLAGS = tiny_flags("shots", train_episodes=2, epochs=1, batch_size=512, width=4, other_load=1)
 
@@ -120,13 +119,15 @@ def test_an_estimate_gives_each_tables_hours_and_trains_nothing(tmp_path):
     assert {path.suffix for path in tmp_path.iterdir()} == {".yaml"}
 
 
-@pytest.mark.skipif(not hasattr(psutil.Process, "cpu_affinity"), reason="no CPU affinity")
-def test_a_time_measured_beside_a_busy_process_does_not_count():
-    def beside_three_busy_seconds(other_load):
-        burn = "import time\nwhile time.process_time() < 3: pass"
+def test_a_time_measured_beside_a_busy_process_does_not_count(monkeypatch):
+    # A glance too short to see the other tests, so that only the span itself is judged.
+    monkeypatch.setattr("orchestrator.solitude.GLANCE_SECONDS", 0.001)
+
+    def beside_a_busy_second(other_load):
+        burn = "import time\nwhile time.process_time() < 1: pass"
         with alone(tiny(timed="yes", other_load=other_load)):
             subprocess.run([sys.executable, "-c", burn], check=True)
 
-    with pytest.raises(Refusal, match=r"other processes used \d+% of the CPUs"):
-        beside_three_busy_seconds(0)
-    beside_three_busy_seconds(1)
+    with pytest.raises(Refusal, match=r"other processes used over \d+% of the CPUs"):
+        beside_a_busy_second(0)
+    beside_a_busy_second(1)

@@ -7,7 +7,9 @@ from orchestrator.grid import resolve_grids
 from orchestrator.manifest import MEASURES
 from orchestrator.plan import make_plan, trials_of
 from orchestrator.published import published_figure
+from orchestrator.recall import recall
 from orchestrator.sweep_file import load_sweep
+from orchestrator.verdicts import judge
 from tests.helpers import ROOT, write_cub
 from trainers.budgets import load_budget
 from trainers.errors import Refusal
@@ -93,7 +95,9 @@ def compared(planned):
 def test_claims_follow_their_columns_and_leave_rows_that_an_override_changed():
     assert {column for _, column in compared(plan("incopon-table1"))} == {"synthetic 5-shot"}
     assert len(compared(plan("incopon-table3"))) == 4
-    assert compared(plan("incopon-table3", overrides=["concept_backbone=shared"])) == []
+    assert compared(plan("incopon-table3", overrides=["concept_backbone=shared"])) == [
+        ("COMET shared, COMET distinct", "")
+    ]
 
 
 def test_a_file_extends_a_table_with_a_row_and_a_claim(plan_of):
@@ -105,6 +109,20 @@ def test_a_file_extends_a_table_with_a_row_and_a_claim(plan_of):
     assert (table.name, len(table.cells)) == ("mine", 8)
     assert compared(mine) == [*compared(plan("incopon-table3")), ("plain", "synthetic 1-shot")]
     assert len(ids(mine) - ids(plan("incopon-table3"))) == 2
+
+
+def test_an_inherited_claim_whose_column_is_gone_reads_as_undecided(plan_of):
+    (table,) = plan_of("extends: incopon-table1\ncolumns: {shots: [1]}").manifest.tables
+    assert [each.reason for each in judge(table, {})] == ["this table has no such cells"] * 2
+
+
+def test_maml_makes_as_many_updates_as_the_others_at_the_paper_budget():
+    (grid,) = resolve_grids(load_sweep("incopon-table1"), load_budget("paper"), {}, seeds=1)
+    configs = [cell.configs[0] for cell in grid.cells]
+    assert {(c.shots, c.steps / c.episodes_an_update) for c in configs} == {
+        (1, 60_000),
+        (5, 40_000),
+    }
 
 
 def test_the_loss_weights_are_a_tenth_and_ten_times_the_defaults():
@@ -209,6 +227,7 @@ def test_s7_scientific_notation_is_a_number(plan_of, encoding):
         ("options: {lr: 1", "line 1"),
         ("", "key: value"),
         ("extends: ablations", "takes one table"),
+        ("extends: fewxat-table1\noptions: {backbone: resnet50}", "would reach no cell"),
         ("include: fewxat-search", "runs alone"),
         ("measure: times", "Did you mean 'time'"),
         ("rows: {lr: {min: 1, max: 2}}", "put it under ranges"),
@@ -231,8 +250,13 @@ def test_s7_bad_sweep_files(plan_of, text, message):
 
 def test_a_users_file_cannot_pass_for_a_shipped_one(tmp_path):
     (tmp_path / "incopon-table3.yaml").write_text("options: {lr: 0.5}")
-    with pytest.raises(Refusal, match="Rename the file"):
-        plan(tmp_path / "incopon-table3.yaml")
+    mine, ours = (
+        plan(each).manifest for each in (tmp_path / "incopon-table3.yaml", "incopon-table3")
+    )
+    assert mine.tables[0].own_options == {"lr": "0.5"}
+    for name, expected in (("incopon-table3", ours), (tmp_path / "incopon-table3.yaml", mine)):
+        for stored in ([mine, ours], [ours, mine]):
+            assert recall(str(name), stored, None, {}, (), None).tables == expected.tables
 
 
 def test_a_users_file_includes_ours_and_shares_its_trials(plan_of):

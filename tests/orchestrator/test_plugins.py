@@ -1,13 +1,21 @@
 """A user's own method, in a folder outside the checkout."""
 
+import pickle
 import shutil
+from functools import partial
 
 import pytest
 
+from orchestrator.jobs import Job
+from orchestrator.plan import make_plan
+from orchestrator.search.plan import plan_search
+from orchestrator.sweep_file import load_sweep
 from tests.helpers import ROOT, python, report, runs_in, sweep, tiny, tiny_flags, train
 from trainers import contract, plugins
+from trainers.budgets import load_budget
 from trainers.errors import Refusal
 from trainers.identity import Evaluation
+from trainers.storage import Storage
 
 COMMAND = ["my repo/cosine.yaml", *tiny_flags("shots")]
 SELECTED = [*COMMAND, "--only=method=protonet,cosine_prototypes", "--only=shots=5", "--seeds=2"]
@@ -56,6 +64,44 @@ def test_the_id_follows_what_the_plugin_imports_and_not_its_line_ends(repo, load
         return Evaluation(tiny("cosine_prototypes"), "data").trial.id
 
     assert trial_id("SCALE = 1\n") == trial_id("SCALE = 1\n", "\r\n") != trial_id("SCALE = 2\n")
+
+
+def test_the_id_follows_a_helper_in_the_working_directory(load, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ids = set()
+    for scale in (1, 2):
+        (tmp_path / "at_the_root.py").write_text(f"SCALE = {scale}")
+        load(f"import at_the_root\n{SOURCE}")
+        ids.add(Evaluation(tiny("cosine_prototypes"), "data").trial.id)
+    assert len(ids) == 2
+
+
+def test_two_plugins_of_one_package_reach_a_worker(repo, own_plugins):
+    (repo / "mine").mkdir()
+    for name in "ab":
+        source = SOURCE.replace('"cosine_prototypes"', f'"{name}"').replace("pooled_conv4", name)
+        (repo / "mine" / f"{name}.py").write_text(source)
+    for name in "ab":
+        plugins.load(f"mine.{name}", repo)
+    job = Job([Evaluation(tiny(name), "data") for name in "ab"], repo, Storage(repo), 1)
+    (repo / "job").write_bytes(pickle.dumps(job))
+    shutil.rmtree(repo / "mine")
+    worker = "import pickle; print(*(e.id for e in pickle.load(open('job', 'rb')).evaluations))"
+    assert python(repo, "-c", worker).stdout.split() == [each.id for each in job.evaluations]
+
+
+def test_an_edit_to_a_searched_backbone_starts_a_new_study(repo, load):
+    text = "plugins: cosine_prototypes\nranges: {backbone: [conv4, pooled_conv4]}"
+    (repo / "search.yaml").write_text(text)
+
+    def study(*overrides):
+        planned = partial(make_plan, budget=load_budget("demo"), data=repo, overrides=overrides)
+        return plan_search(load_sweep(str(repo / "search.yaml")), planned, overrides, 1).study_name
+
+    before = study()
+    assert study("test_episodes=9") == before
+    load(f"{SOURCE}# edited")
+    assert study() != before
 
 
 @pytest.mark.parametrize(

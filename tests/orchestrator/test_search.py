@@ -133,6 +133,7 @@ def test_the_shipped_searches_plan(tmp_path, name):
         ("ranges: {width: {min: 4.5, max: 8}}", [], "whole number"),
         ("ranges: {lr: 0.1}", [], "{min: A, max: B}"),
         ("ranges: {backbone: {min: 1, max: 2}}", [], "list of choices"),
+        ("ranges: {epochs: [1, 5]}", [], "does not read epochs"),
         ("ranges: {shots: [1, 5]}", [], "cannot be searched"),
         ("ranges: {alpha: [1, 5]}", [], "option of fewxat"),
         ("ranges: {lr: [1, 2]}\nrows: {shots: [1]}", [], "cannot have rows"),

@@ -60,6 +60,7 @@ def test_each_task_reads_only_its_own_options():
         assert changes_the_id(name, 7, task="classification") and not changes_the_id(name, 7)
     for name in ("shots", "train_episodes", "test_episodes"):
         assert changes_the_id(name, 7) and not changes_the_id(name, 7, task="classification")
+    assert changes_the_id("device", "cuda", timed="yes")
     assert changes_the_id("other_load", 1, timed="yes") and not changes_the_id("other_load", 1)
 
 

@@ -4,7 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+# Channels in an AVX-512 register.
+VECTOR_WIDTH = 16
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,17 @@ def output_shape(encoder: nn.Module, image_size: int) -> torch.Size:
     return shape
 
 
+class _NarrowShortcut(nn.Conv2d):
+    """A strided 1x1 convolution that skips the pixels itself.
+
+    With fewer inputs than VECTOR_WIDTH, oneDNN's own crashes or gives wrong gradients
+    (https://github.com/uxlfoundation/oneDNN/issues/6035).
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.conv2d(input[:, :, :: self.stride[0], :: self.stride[1]], self.weight)
+
+
 def conv_norm(
     inputs: int,
     outputs: int,
@@ -57,6 +72,8 @@ def conv_norm(
     padded: bool = True,
 ) -> nn.Sequential:
     padding = dilation * (kernel // 2) if padded else 0
+    narrow_shortcut = kernel == 1 and stride > 1 and inputs < VECTOR_WIDTH
+    layer = _NarrowShortcut if narrow_shortcut else nn.Conv2d
     # Batch norm would cancel a bias.
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
+    convolution = layer(inputs, outputs, kernel, stride, padding, dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))

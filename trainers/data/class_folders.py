@@ -1,7 +1,7 @@
 """Benchmarks kept as one folder of images a class, with or without split folders above them."""
 
 import csv
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import cast
 
@@ -42,7 +42,17 @@ def class_folders(root: Path, depth: int = 2) -> dict[str, list[Path]]:
 
 
 def photo_class(name: str, split: Split, folders: list[Path]) -> PhotoClass:
-    files = (path for folder in folders for path in images_in(folder))
+    """Split folders are often copies out of a whole one. An image in both counts once."""
+    files = [path for folder in folders for path in images_in(folder)]
+    if len(folders) > 1:
+        sizes = {path: path.stat().st_size for path in files}
+        counts, first_in = Counter(sizes.values()), dict[bytes, Path]()
+        files = [
+            path
+            for path in files
+            if counts[sizes[path]] == 1
+            or first_in.setdefault(path.read_bytes(), path.parent) == path.parent
+        ]
     return PhotoClass(name, split, sorted(files, key=lambda path: path.name))
 
 

@@ -9,7 +9,7 @@ from trainers.data.benchmarks import DATASETS, DatasetKind
 from trainers.data.benchmarks import SYNTHETIC as SYNTHETIC
 from trainers.data.cache import cache_root
 from trainers.data.catalog import SPLITS, Catalog
-from trainers.data.class_folders import plain_name, subfolders
+from trainers.data.class_folders import plain_name, shipped_splits, subfolders
 from trainers.errors import MissingData as MissingData
 from trainers.errors import Refusal, unknown
 from trainers.files import is_writable, require_writable
@@ -32,23 +32,27 @@ def _named(folders: Iterable[Path], names: tuple[str, ...]) -> list[Path]:
     return [path for name in names for path in folders if plain_name(path.name) == plain_name(name)]
 
 
-def _candidates(kind: DatasetKind, data: Path) -> Iterator[Path]:
+def _candidates(name: str, data: Path) -> Iterator[Path]:
+    kind = dataset_kind(name)
     nearby = [*subfolders(data), data]
     for folder in _named(nearby, kind.folders):
         # Unpacking into a folder of the archive's name nests it.
         yield from (folder, *_named(subfolders(folder), kind.folders))
     if kind.within_imagenet:
-        for root in (*_named(nearby, IMAGENET_FOLDERS), data):
+        for root in _named(nearby, IMAGENET_FOLDERS):
             yield from (root / train for train in IMAGENET_TRAIN)
-        yield from _named([data], ("train",))
+        # Many things are called train. ImageNet's has every class.
+        for train in (*(data / each for each in IMAGENET_TRAIN), *_named([data], ("train",))):
+            if all((train / label).is_dir() for label in shipped_splits(name)):
+                yield train
     if kind.archive:
         yield download.spare_folder() / kind.archive.folder
 
 
-def _pickled_copy(kind: DatasetKind, data: Path) -> Path | None:
-    names = tuple(map(plain_name, kind.folders))
+def _pickled_copy(name: str, data: Path) -> Path | None:
+    names = tuple(map(plain_name, dataset_kind(name).folders))
     beside = (path for path in data.glob("*") if plain_name(path.name).startswith(names))
-    within = (path for folder in _candidates(kind, data) for path in folder.glob("*"))
+    within = (path for folder in _candidates(name, data) for path in folder.glob("*"))
     return min((p for p in (*beside, *within) if p.suffix.lower() in PICKLE_SUFFIXES), default=None)
 
 
@@ -57,13 +61,13 @@ def open_dataset(name: str, data: Path) -> Catalog:
     kind = dataset_kind(name)
     require_writable(cache_root(), "Set FEWSHOT_CACHE to another folder.")
     try:
-        for folder in _candidates(kind, data) if kind.folders else [data]:
+        for folder in _candidates(name, data) if kind.folders else [data]:
             if catalog := kind.open(name, folder):
                 return catalog
     except OSError as error:
         raise Refusal(f"Cannot read {error.filename}: {error.strerror}.") from error
     wanted = f"{data / kind.folders[0]} should hold {kind.form}."
-    if pickled := _pickled_copy(kind, data):
+    if pickled := _pickled_copy(name, data):
         raise MissingData(
             f"{name} was found only as a pickled copy, {pickled}. Those are never opened: a pickle "
             f"can run code, and hides how its images were prepared. {wanted}"
@@ -78,7 +82,7 @@ def _obtainable(name: str, data: Path) -> download.Archive | None:
     kind = dataset_kind(name)
     if not kind.archive or any((data / kind.archive.folder).glob("*")):
         return None
-    return None if _pickled_copy(kind, data) else kind.archive
+    return None if _pickled_copy(name, data) else kind.archive
 
 
 def open_datasets(names: Iterable[str], data: Path, fetch: bool) -> dict[str, Catalog]:

@@ -42,10 +42,13 @@ def _open_class_folders(name: str, root: Path) -> Photos | None:
 
 
 def open_mini_imagenet(name: str, root: Path) -> Photos | None:
-    # Some copies keep the lists beside class folders, with no flat images/ for them to name.
-    if (root / LISTS["base"]).exists() and any(map(Path.is_file, root.glob("images/[!.]*"))):
+    if not (root / LISTS["base"]).exists():
+        return _open_class_folders(name, root)
+    listed = (file for files in _files_by_class(root / LISTS["base"]).values() for file in files)
+    if any((root / "images" / file).exists() for file in listed):
         return _open_lists(name, root)
-    return _open_class_folders(name, root)
+    # Some copies keep the lists beside class folders, where they name no file.
+    return _open_class_folders(name, root) or _open_lists(name, root)
 
 
 def _open_lists(name: str, root: Path) -> Photos:

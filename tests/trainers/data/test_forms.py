@@ -78,7 +78,7 @@ LAYOUTS = ["{name}", "{half}/{name}", "images/{name}", "images/{half}/{name}", "
     [
         ("cifar_fs", ["cifar100", "CIFAR-100", "cifar-fs", "cifar100/CIFAR_100"]),
         ("fc100", ["cifar100", "FC100"]),
-        ("mini_imagenet", ["mini-imagenet", "miniImageNet", "imagenet/train", "train"]),
+        ("mini_imagenet", ["mini-imagenet", "miniImageNet", "imagenet/train"]),
         ("imagenet10", ["imagenet-10", "ImageNet10", "ILSVRC/Data/CLS-LOC/train"]),
         ("imagenet_dogs", ["imagenet_dogs", "ILSVRC2012/train"]),
         ("cub", ["cub", "CUB_200_2011/CUB_200_2011"]),
@@ -109,6 +109,33 @@ def test_mini_imagenets_lists_and_class_folders_are_the_same_data(tmp_path):
         (root / f"{listing}.csv").write_text("\n".join(["filename,label", *lines]))
     first, second = (open_dataset("mini_imagenet", data) for data in (tmp_path, root.parent))
     assert (first.fingerprint, first.caveat) == (second.fingerprint, "")
+
+
+def test_lists_that_name_files_in_class_folders_decide_the_split(tmp_path):
+    names, root = some_classes("mini_imagenet")[::-1], tmp_path / "mini-imagenet"
+    write_classes(root, names, "images/{name}")
+    for listing, labels in (("train", names[:2]), ("val", names[2:4]), ("test", names[4:])):
+        lines = [f"{label}/{label}_000.png,{label}" for label in labels]
+        (root / f"{listing}.csv").write_text("\n".join(["filename,label", *lines]))
+    catalog = open_dataset("mini_imagenet", tmp_path)
+    assert (catalog.size, {each.name for each in catalog.split("base")}) == (6, set(names[:2]))
+
+
+def test_split_folders_copied_out_of_a_whole_one_add_no_image(tmp_path):
+    names, root = some_classes("imagenet10"), tmp_path / "imagenet10"
+    write_classes(root, names, "images/{name}")
+    whole = open_dataset("imagenet10", tmp_path).fingerprint
+    write_classes(root, names, "{half}/{name}")
+    assert open_dataset("imagenet10", tmp_path).fingerprint == whole
+
+
+def test_a_bare_train_folder_is_imagenets_only_if_it_has_every_class(tmp_path):
+    names = list(shipped_splits("imagenet10"))
+    write_classes(tmp_path / "train", names[1:])
+    with pytest.raises(Refusal, match="imagenet10 was not found"):
+        open_dataset("imagenet10", tmp_path)
+    write_classes(tmp_path / "train", names[:1])
+    assert [open_dataset("imagenet10", d).size for d in (tmp_path, tmp_path / "train")] == [40, 40]
 
 
 def test_mini_imagenet_cut_from_imagenet_says_so(tmp_path):
