@@ -1,10 +1,8 @@
 """Starting a local Ray or joining a cluster, and whether a trial can ever be placed on it."""
 
-import json
 import logging
 import os
 import socket
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +11,7 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 from trainers.errors import Refusal
+from trainers.machine import survey
 
 # Ray is used for small messages only, and would otherwise reserve a third of the memory.
 OBJECT_STORE_BYTES = 200_000_000
@@ -82,13 +81,8 @@ class Request:
 
 
 def this_machine() -> Node:
-    # In a process of its own, so that the driver does not keep torch in memory.
-    probe = subprocess.run(
-        [sys.executable, "-m", "trainers.hardware"], stdout=subprocess.PIPE, text=True, check=True
-    )
-    found = json.loads(probe.stdout.splitlines()[-1])
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return Node(cpus or 1, found["cuda"], bool(found["mps"]))
+    return Node(cpus or 1, survey().cuda, bool(survey().mps))
 
 
 def start_local_ray(node: Node) -> None:

@@ -17,11 +17,13 @@ from trainers.storage import Storage
 
 def _probe(job: Job, has_gpu: bool) -> Pace:
     from orchestrator.worker import make_trainer
+    from trainers.memory import advice_on_memory
     from trainers.probe import measure
 
     (evaluation,) = job.evaluations
     trainer = make_trainer(evaluation, job, has_gpu)
-    return measure(evaluation.config, trainer.catalog, trainer.device)
+    with advice_on_memory(evaluation.config, trainer.device):
+        return measure(evaluation.config, trainer.catalog, trainer.device)
 
 
 def _run_probes(jobs: list[Job], allotment: Allotment) -> list[Pace]:

@@ -9,6 +9,7 @@ from orchestrator.plan import Plan
 from orchestrator.progress import say
 from trainers.config import Config
 from trainers.data.cache import decoded
+from trainers.machine import EMULATED, survey
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Launch:
     def ray(self, plan: Plan, configs: Sequence[Config]) -> Iterator[cluster.Allotment]:
         request = cluster.Request(self.cpus, self.gpus, frozenset(c.device for c in configs))
         place = cluster.locate(self.address, request)
+        devices = {"cpu" if self.gpus == 0 else c.device for c in configs if c.in_bfloat16}
+        if isinstance(place, cluster.Node) and "float32" in map(survey().best_precision, devices):
+            say(EMULATED)
         for name, size in dict.fromkeys((config.dataset, config.image_size) for config in configs):
             say(f"Preparing {name} at {size} px.")
             decoded(plan.catalogs[name], size)

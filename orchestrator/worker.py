@@ -8,7 +8,7 @@ from ray import tune
 from orchestrator.jobs import Event, Job
 from orchestrator.solitude import alone
 from trainers.data.datasets import open_dataset
-from trainers.errors import Diverged, Refusal
+from trainers.errors import Diverged, OutOfMemory, Refusal
 from trainers.identity import Evaluation
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ def make_trainer(evaluation: Evaluation, job: Job, has_gpu: bool) -> "Trainer":
 
     torch.set_num_threads(job.threads)
     hardware.keep_freed_memory()
+    # What this worker's last trial left reserved would be lost to those that share the card.
+    torch.cuda.empty_cache()
     catalog = open_dataset(evaluation.config.dataset, job.data)
     if catalog.fingerprint != evaluation.fingerprint:
         raise Refusal(f"{catalog.name} under {job.data} differs from the data that was planned")
@@ -66,6 +68,6 @@ def send(event: Event, **for_the_search: float) -> None:
 
 
 def failure(trial_id: str, error: Exception) -> Event:
-    if isinstance(error, Diverged | Refusal):
+    if isinstance(error, Diverged | OutOfMemory | Refusal):
         return Event(trial_id, error=str(error), diverged=isinstance(error, Diverged))
     return Event(trial_id, error=f"{type(error).__name__}: {error}\n{traceback.format_exc()}")

@@ -12,12 +12,22 @@ from trainers.contract import CPU, TINY
 from trainers.contract import tiny as tiny
 from trainers.data.synthetic import IMAGES_A_CLASS, Synthetic
 from trainers.identity import Evaluation
+from trainers.methods import shipped_methods
 from trainers.storage import Storage
 from trainers.trial import Trainer
 
 ROOT = Path(__file__).parents[1]
 REAL_DATA = ROOT.parent / "shared" / "data"
 TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
+VARIANTS = {name: {"method": name} for name in shipped_methods()} | {
+    "comet-shared": {"method": "comet", "concept_backbone": "shared"},
+    "comet-distinct": {"method": "comet", "concept_backbone": "distinct"},
+    "literal-agent": {"method": "fewxat_agent", "agent": "paper", "num_steps": 3},
+    "literal-reward": {"method": "fewxat_agent", "reward": "paper", "num_steps": 3},
+    "twelve-views": {"method": "fewxat_agent", "contrastive_views": 12},
+    "first-order": {"method": "maml", "order": "first"},
+    "small-context": {"method": "matchingnet", "context_size": 8},
+}
 
 
 def evaluate(config, catalog, folder, device=CPU):

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from trainers import registry
 from trainers.errors import Refusal
+from trainers.machine import survey
 from trainers.options import UNSET, Role, Value, option, options_of, show
 
 Stage = TypeVar("Stage", bound="Config")
@@ -53,7 +54,9 @@ class Config:
     min_crop: float = option(0.3, "least share of the area in a training crop", above=0, most=1)
     jitter: float = option(0.4, "brightness, contrast and saturation jitter", least=0, most=1)
     rotation: float = option(0.0, "largest training rotation in degrees", least=0, most=180)
-    precision: Literal["float32"] = option("float32", "number format")
+    precision: Literal["float32", "bfloat16", "auto"] = option(
+        "float32", "the backbone's number format; auto is bfloat16 where this machine is fast at it"
+    )
     timed: Literal["no", "yes"] = option(
         "no", "run alone on the machine and in one go, for a table of times", omitted_at="no"
     )
@@ -69,6 +72,9 @@ class Config:
     def __post_init__(self) -> None:
         for name, declared in options_of(type(self)).items():
             object.__setattr__(self, name, declared.read(getattr(self, name)))
+        if self.precision == "auto":
+            # Here, so that an id and a record always name the format that was used.
+            object.__setattr__(self, "precision", survey().best_precision(self.device))
         if self.classifies and not self.can_classify:
             raise Refusal(
                 f"{self.method} is a few-shot method alone. task=classification is for protonet "
@@ -78,6 +84,10 @@ class Config:
     @property
     def classifies(self) -> bool:
         return self.task == "classification"
+
+    @property
+    def in_bfloat16(self) -> bool:
+        return self.precision == "bfloat16"
 
     @property
     def steps(self) -> int:

@@ -16,6 +16,10 @@ class Diverged(Exception):
     """The numbers stopped being finite. Training again would end the same way."""
 
 
+class OutOfMemory(Exception):
+    """The message says which flag or option to change."""
+
+
 def hint(name: str, valid: Iterable[str]) -> str:
     """Offers the valid name nearest to a mistyped one, or else all of them."""
     names = sorted(valid)

@@ -1,4 +1,4 @@
-"""Choosing and describing the device. Run as a module, it prints the accelerators as JSON."""
+"""Choosing and describing the device. Run as a module, it prints a `Machine` as JSON."""
 
 import ctypes
 import json
@@ -16,6 +16,16 @@ M_MMAP_MAX = -4
 
 def accelerators() -> dict[str, int]:
     return {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+
+
+def fast_at_bfloat16() -> list[str]:
+    """The kinds of device here that have its arithmetic. Others emulate it, slowly."""
+    cpu = torch.cpu.get_capabilities()
+    native = {
+        "cpu": cpu.get("avx512_bf16") or cpu.get("amx_bf16"),
+        "cuda": torch.cuda.is_available() and torch.cuda.is_bf16_supported(False),
+    }
+    return [kind for kind in native if native[kind]]
 
 
 def choose_device(name: str, cuda: bool = True) -> torch.device:
@@ -51,4 +61,4 @@ def keep_freed_memory() -> None:
 
 
 if __name__ == "__main__":
-    print(json.dumps(accelerators()))
+    print(json.dumps({**accelerators(), "bfloat16": fast_at_bfloat16()}))

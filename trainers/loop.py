@@ -53,7 +53,9 @@ class Loop:
         self.checkpoint = checkpoint
         self.config = learner.config
         trainable = [weight for weight in learner.parameters() if weight.requires_grad]
-        self.optimiser: torch.optim.Optimizer = torch.optim.Adam(trainable, self.config.lr)
+        self.optimiser: torch.optim.Optimizer = torch.optim.Adam(
+            trainable, self.config.lr, fused=loader.device.type == "cuda" or None
+        )
         self.state = State()
 
     def run(self, validate: Callable[[], float], report: Callable[[Point], None]) -> State:

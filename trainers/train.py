@@ -11,9 +11,10 @@ from trainers import plugins, storage
 from trainers.budgets import load_budget
 from trainers.cli import FAILED, BudgetFlag, DataFlag, DownloadFlag, run_command
 from trainers.data import datasets
-from trainers.errors import Diverged
+from trainers.errors import Diverged, OutOfMemory
 from trainers.files import require_writable
 from trainers.identity import Evaluation, Trial
+from trainers.machine import EMULATED
 from trainers.options import split_pairs
 from trainers.records import Point
 
@@ -63,12 +64,15 @@ def train(
     hardware.keep_freed_memory()
     store = storage.Storage(out.absolute())
     trainer = Trainer(catalog, store, hardware.choose_device(config.device), _print_point)
+    if config.in_bfloat16 and trainer.device.type not in hardware.fast_at_bfloat16():
+        print(EMULATED, file=sys.stderr)
     work = "Already trained:" if store.training(evaluation.trial) else "Training"
     print(f"{work} {config.method} on {config.dataset}, {chosen.name} budget.", file=sys.stderr)
     try:
         record = trainer.evaluate(evaluation)
-    except Diverged as error:
-        print(f"The trial diverged: {error}.", file=sys.stderr)
+    except (Diverged, OutOfMemory) as error:
+        outcome = "diverged" if isinstance(error, Diverged) else "failed"
+        print(f"The trial {outcome}: {error}.", file=sys.stderr)
         raise typer.Exit(FAILED) from error
     model = store.model(evaluation.trial)
     print(json.dumps(record.row() | {"budget": chosen.name, "model": str(model)}))

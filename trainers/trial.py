@@ -20,6 +20,7 @@ from trainers.errors import Refusal
 from trainers.evaluation import accuracy, classify_correct, count_correct
 from trainers.identity import Evaluation, Trial
 from trainers.loop import Loop
+from trainers.memory import advice_on_memory
 from trainers.methods import build_learner
 from trainers.methods.base import Learner
 from trainers.models import load_model, place, save_model
@@ -61,7 +62,7 @@ class Trainer:
             return record
         if trial.parent:
             self.train(trial.parent)
-        with self.storage.lock(trial):
+        with self.storage.lock(trial), advice_on_memory(trial.config, self.device):
             # Whoever held the lock may have finished it.
             return self.storage.training(trial) or self._train(trial)
 
@@ -106,7 +107,8 @@ class Trainer:
         test_size = {key: getattr(trained_as, key) for key in ("test_episodes", "test_queries")}
         if replace(evaluation.config, **test_size) == trained_as:
             return record.val_accuracy
-        return _validator(*self._load(evaluation))()
+        with advice_on_memory(evaluation.config, self.device):
+            return _validator(*self._load(evaluation))()
 
     def evaluate(self, evaluation: Evaluation) -> EvaluationRecord:
         """The only place where novel classes, or classification's test images, are read."""
@@ -114,11 +116,12 @@ class Trainer:
         if record := self.storage.evaluation(evaluation):
             return record
         config, val_accuracy = evaluation.config, self.validate(evaluation)
-        learner, loader = self._load(evaluation)
-        with self._watching(config):
-            started = time.monotonic()
-            correct = _test(learner, loader)
-            test_seconds = time.monotonic() - started
+        with advice_on_memory(config, self.device):
+            learner, loader = self._load(evaluation)
+            with self._watching(config):
+                started = time.monotonic()
+                correct = _test(learner, loader)
+                test_seconds = time.monotonic() - started
         used = [stages[-1].hardware]
         if config.timed == "yes":
             used = [*(stage.hardware for stage in stages), hardware.describe(self.device)]

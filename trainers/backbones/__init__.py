@@ -13,4 +13,4 @@ BACKBONES: dict[str, type[Backbone]] = {"conv4": Conv4, "resnet10": ResNet10, "r
 def backbone(config: Config, strips: bool = False) -> Backbone:
     added = registry.BACKBONES.get(config.backbone)
     recipe: type[Backbone] = added.classes[0] if added else BACKBONES[config.backbone]
-    return recipe(config.width, config.image_size, strips)
+    return recipe(config.width, config.image_size, strips, config.in_bfloat16)

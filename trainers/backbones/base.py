@@ -1,6 +1,7 @@
 """What a backbone provides."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,21 @@ from torch.nn import functional as F
 VECTOR_WIDTH = 16
 
 
+def casting(images: Tensor, bfloat16: bool) -> AbstractContextManager[object]:
+    return torch.autocast(images.device.type, torch.bfloat16) if bfloat16 else nullcontext()
+
+
+class Encoder(nn.Sequential):
+    """Its output is never bfloat16, whose three digits are too few for distances and losses."""
+
+    bfloat16 = False
+
+    def forward(self, input: Tensor) -> Tensor:
+        with casting(input, self.bfloat16):
+            output: Tensor = super().forward(input)
+        return output.to(input.dtype)
+
+
 @dataclass(frozen=True)
 class Backbone(ABC):
     """A recipe: each call makes new layers."""
@@ -19,6 +35,7 @@ class Backbone(ABC):
     image_size: int
     # Whether inputs are strips of three patches, a third as high as the image.
     strips: bool
+    bfloat16: bool = False
 
     @property
     @abstractmethod
@@ -37,12 +54,18 @@ class Backbone(ABC):
     def vector_head(self) -> nn.Module:
         """The last block, ending in [n, features]."""
 
+    def joined(self, *layers: nn.Module) -> nn.Module:
+        """The layers in a row, at this backbone's precision."""
+        encoder = Encoder(*layers)
+        encoder.bfloat16 = self.bfloat16
+        return encoder
+
     def encoder(self) -> nn.Module:
-        return nn.Sequential(self.trunk(), self.vector_head())
+        return self.joined(self.trunk(), self.vector_head())
 
     def map_encoder(self) -> nn.Module:
         """An encoder that ends in the maps which RelationNet compares."""
-        return nn.Sequential(self.trunk(), self.map_head())
+        return self.joined(self.trunk(), self.map_head())
 
 
 def output_shape(encoder: nn.Module, image_size: int) -> torch.Size:

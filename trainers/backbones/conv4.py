@@ -3,6 +3,7 @@
 from torch import nn
 
 from trainers.backbones.base import Backbone, conv_norm
+from trainers.backbones.first_block import FirstBlock
 
 
 class Conv4(Backbone):
@@ -14,7 +15,8 @@ class Conv4(Backbone):
         # Rounding up keeps a 10 px strip from shrinking to nothing.
         pool = nn.MaxPool2d(2, ceil_mode=self.strips)
         # ReLU commutes with max-pooling, and after it has a quarter of the work.
-        return nn.Sequential(conv_norm(inputs, self.width, padded=padded), pool, nn.ReLU())
+        layers = conv_norm(inputs, self.width, padded=padded), pool, nn.ReLU()
+        return FirstBlock(*layers) if inputs == 3 else nn.Sequential(*layers)
 
     def trunk(self) -> nn.Module:
         return nn.Sequential(self._block(3), self._block(self.width), self._block(self.width))
@@ -28,4 +30,4 @@ class Conv4(Backbone):
     def map_encoder(self) -> nn.Module:
         """As in Sung et al., 2018: two unpadded blocks that pool, so 19x19 at 84 px."""
         pooling = self._block(3, padded=False), self._block(self.width, padded=False)
-        return nn.Sequential(*pooling, self.map_head(), self.map_head())
+        return self.joined(*pooling, self.map_head(), self.map_head())

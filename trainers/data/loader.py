@@ -12,7 +12,9 @@ from trainers.data.cache import decoded
 from trainers.data.catalog import Catalog, Split
 from trainers.data.episodes import sample_episode
 from trainers.data.labelled import Labelled, split_by_image, whole_classes
+from trainers.data.resident import resident
 from trainers.data.views import Views, augmented_views, centre_views
+from trainers.transfer import send
 
 
 class Loader:
@@ -21,12 +23,16 @@ class Loader:
         self.config = config
         self.device = device
         self.data = decoded(catalog, config.image_size)
+        self.resident = resident(self.data, device)
         self.mirrored = catalog.mirrored_parts
         self._labelled: dict[Split, Labelled] = {}
 
     def _fetch(self, images: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
-        pixels, parts = self.data.pixels[images], self.data.parts[images]
-        return torch.from_numpy(pixels).to(self.device), torch.from_numpy(parts).to(self.device)
+        if self.resident:
+            (pixels, parts), rows = self.resident, send(images, self.device)
+            return pixels[rows], parts[rows]
+        data = self.data
+        return send(data.pixels[images], self.device), send(data.parts[images], self.device)
 
     def test_views(self, images: NDArray[np.int64]) -> Views:
         return centre_views(*self._fetch(images), self.config.image_size)
@@ -55,7 +61,7 @@ class Loader:
     def batch(self, split: Split, rows: NDArray[np.int64]) -> Views:
         """Those rows of `labelled(split)`, with their labels."""
         images, labels = self.labelled(split).take(rows)
-        return replace(self._views(split, images), labels=torch.from_numpy(labels).to(self.device))
+        return replace(self._views(split, images), labels=send(labels, self.device))
 
     def sample(self, split: Split, rng: np.random.Generator) -> Views:
         """What the method trains on: an episode, or a batch of any classes."""

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from trainers.config import Config
+from trainers.transfer import constant
 
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
@@ -25,7 +26,7 @@ class Views:
 
 
 def _channels(values: tuple[float, ...], like: Tensor) -> Tensor:
-    return like.new_tensor(values).view(1, 3, 1, 1)
+    return constant(values, like.device).view(1, 3, 1, 1)
 
 
 def _finish(images: Tensor, parts: Tensor) -> Views:
@@ -85,5 +86,7 @@ def augmented_views(pixels: Tensor, parts: Tensor, mirrored: list[int], config: 
     images = warp(pixels.permute(0, 3, 1, 2) / 255, extent[..., None] * turn, shift, size, size)
     # The inverse of that map: a row vector times a rotation undoes the rotation.
     moved = ((parts * 2 - 1 - shift[:, None]) / extent[:, None]) @ turn
-    moved = torch.where(flipped[:, None, None], moved[:, mirrored], moved)
+    if mirrored:
+        twins = moved[:, constant(tuple(mirrored), device)]
+        moved = torch.where(flipped[:, None, None], twins, moved)
     return _finish(_jitter(images, config.jitter), (moved + 1) / 2)

@@ -5,23 +5,13 @@ from dataclasses import replace
 import pytest
 import torch
 
-from tests.helpers import evaluate, tiny, write_mini_imagenet
+from tests.helpers import VARIANTS, evaluate, tiny, write_mini_imagenet
 from trainers import contract, hardware
 from trainers.data.datasets import open_dataset
 from trainers.data.episodes import fixed_episodes
 from trainers.data.synthetic import IMAGES_A_CLASS
 from trainers.evaluation import accuracy
-from trainers.methods import shipped_methods
 
-VARIANTS = {name: {"method": name} for name in shipped_methods()} | {
-    "comet-shared": {"method": "comet", "concept_backbone": "shared"},
-    "comet-distinct": {"method": "comet", "concept_backbone": "distinct"},
-    "literal-agent": {"method": "fewxat_agent", "agent": "paper", "num_steps": 3},
-    "literal-reward": {"method": "fewxat_agent", "reward": "paper", "num_steps": 3},
-    "twelve-views": {"method": "fewxat_agent", "contrastive_views": 12},
-    "first-order": {"method": "maml", "order": "first"},
-    "small-context": {"method": "matchingnet", "context_size": 8},
-}
 CASES = [
     *((name, "conv4", size) for name in VARIANTS for size in (32, 84)),
     *((name, "resnet10", 48) for name in VARIANTS),
@@ -33,6 +23,12 @@ CASES = [
 @pytest.mark.parametrize(("name", "backbone", "size"), CASES)
 def test_the_contract(name, backbone, size, check, tmp_path):
     check(tiny(**VARIANTS[name], backbone=backbone, image_size=size), tmp_path)
+
+
+@pytest.mark.parametrize("check", contract.CHECKS)
+@pytest.mark.parametrize("name", ["protonet", "fewxat", "incopon", "maml", "relationnet"])
+def test_the_contract_with_the_folded_first_block(name, check, tmp_path):
+    check(tiny(name, width=32), tmp_path)
 
 
 # These compare by weights that they have yet to learn, so a perfect view does not suffice.

@@ -1,10 +1,10 @@
 """A control that the paper lacks: three fixed patches, packed around the centre."""
 
-import torch
 from torch import Tensor
 
 from trainers.methods.centre_patches.config import CentrePatchesConfig
 from trainers.methods.patches import PatchLearner, last_corner, patch_side
+from trainers.transfer import constant
 
 
 class CentrePatches(PatchLearner[CentrePatchesConfig]):
@@ -14,8 +14,8 @@ class CentrePatches(PatchLearner[CentrePatchesConfig]):
         near = middle - side // 2
         far = near + side
         # Of the simple layouts, this one covers the most parts of CUB's base classes.
-        two_above_one = [[near, near], [far, near], [middle, far]]
-        return torch.tensor(two_above_one, device=images.device).expand(len(images), -1, -1)
+        two_above_one = (near, near), (far, near), (middle, far)
+        return constant(two_above_one, images.device).expand(len(images), -1, -1)
 
 
 LEARNER = CentrePatches

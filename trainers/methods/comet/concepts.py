@@ -1,9 +1,12 @@
 """A feature map for each concept, and the embeddings that part locations pick from them."""
 
+from itertools import cycle
+
 import torch
 from torch import Tensor, nn
 
 from trainers.backbones import backbone
+from trainers.backbones.base import casting
 from trainers.data.views import Views
 from trainers.methods.comet.config import ConceptConfig
 
@@ -15,6 +18,7 @@ class ConceptEncoder(nn.Module):
         # The last concept is the whole image.
         self.concepts = part_count + 1
         self.channels = layers.channels
+        self.bfloat16 = layers.bfloat16
         trunks = self.concepts if kind == "distinct" else 1
         heads = 1 if kind == "shared" else self.concepts
         self.trunks = nn.ModuleList(layers.trunk() for _ in range(trunks))
@@ -22,8 +26,10 @@ class ConceptEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """A map [n, rows, columns, channels] for each concept."""
-        trunks = [trunk(images) for trunk in self.trunks] * (len(self.heads) // len(self.trunks))
-        maps = [head(x).permute(0, 2, 3, 1) for head, x in zip(self.heads, trunks, strict=True)]
+        with casting(images, self.bfloat16):
+            trunks = [trunk(images) for trunk in self.trunks]
+            maps = [head(x) for head, x in zip(self.heads, cycle(trunks))]
+        maps = [each.permute(0, 2, 3, 1).to(images.dtype) for each in maps]
         return maps * (self.concepts // len(maps))
 
 

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from trainers.data.views import rotations, warp
 from trainers.methods.patches import PATCHES
+from trainers.transfer import constant
 
 ORDERS = tuple(itertools.permutations(range(PATCHES)))
 MAX_ROTATION = math.radians(45)
@@ -21,7 +22,7 @@ def other_views(strips: Tensor, count: int) -> Tensor:
     """
     device, side = strips.device, strips.shape[2]
     views = 1 + torch.rand(2 * len(ORDERS) - 1, len(strips), device=device).argsort(dim=0)[:count]
-    orders = torch.tensor(ORDERS, device=device)[views % len(ORDERS)]
+    orders = constant(ORDERS, device)[views % len(ORDERS)]
     patches = strips.unflatten(3, (PATCHES, side)).permute(0, 3, 1, 2, 4)
     patches = patches[torch.arange(len(strips), device=device)[:, None], orders].flatten(0, 2)
     angles = (2 * torch.rand(views.shape, device=device) - 1) * MAX_ROTATION

@@ -7,6 +7,7 @@ from trainers.backbones.base import conv_norm
 from trainers.methods.fewxat_agent.config import AgentConfig
 from trainers.methods.fewxat_agent.walks import MOVES, Agent, Walk, entropy_of, move, start_corners
 from trainers.methods.patches import PATCHES, patch_side
+from trainers.transfer import send
 
 HALVINGS = 4
 
@@ -32,7 +33,7 @@ class PaperAgent(Agent):
 
     def walk(self, images: Tensor, rollouts: int = 1) -> Walk:
         images = images.repeat(rollouts, 1, 1, 1)
-        corners = start_corners(self.config).to(images.device).expand(len(images), -1, -1)
+        corners = send(start_corners(self.config), images.device).expand(len(images), -1, -1)
         path, step_log_probs, entropies = [], [], []
         for _ in range(self.config.num_steps):
             state = torch.cat([images, keep_patches(images, corners)], dim=1)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from trainers.methods.fewxat_agent.config import AgentConfig
 from trainers.methods.patches import PATCHES, last_corner, patch_side
+from trainers.transfer import constant
 
 # Stay, up, down, left, right, as (x, y).
 MOVES = ((0, 0), (0, -1), (0, 1), (-1, 0), (1, 0))
@@ -26,7 +27,7 @@ def start_corners(config: AgentConfig) -> Tensor:
 
 def destinations(corners: Tensor, config: AgentConfig) -> Tensor:
     """Where each action leads: [..., 2] to [..., actions, 2]."""
-    moved = corners.unsqueeze(-2) + config.step_size * corners.new_tensor(MOVES)
+    moved = corners.unsqueeze(-2) + config.step_size * constant(MOVES, corners.device)
     return moved.clamp(0, last_corner(config.image_size))
 
 

@@ -24,7 +24,7 @@ def detector_loss(logits: Tensor, cells: Tensor, visible: Tensor) -> Tensor:
     """Binary cross-entropy of [n, parts, cells], a part's one cell weighing as all the others."""
     count = logits.shape[-1]
     is_part = (torch.arange(count, device=logits.device) == cells[..., None]) & visible[..., None]
-    weight = logits.new_tensor(count - 1)
+    weight = logits.new_full((), count - 1)
     return F.binary_cross_entropy_with_logits(logits, is_part.float(), pos_weight=weight)
 
 

@@ -56,9 +56,10 @@ def _interior_point(hessian: Tensor, targets: Tensor, c: float) -> tuple[Tensor,
 def solve_dual(gram: Tensor, ways: int, c: float) -> Tensor:
     """a as [episodes, ways, n], from the [episodes, n, n] Gram matrix of images class by class."""
     count = gram.shape[-1]
-    targets = torch.eye(ways).repeat_interleave(count // ways, dim=1).to(gram)
+    identity = torch.eye(count, dtype=gram.dtype, device=gram.device)
+    targets = identity[:ways, :ways].repeat_interleave(count // ways, dim=1)
     ridge = (LEAST_RIDGE * gram.detach().amax(dim=(1, 2), keepdim=True)).clamp(min=1)
-    duals, newton = _interior_point(gram.detach() + ridge * torch.eye(count).to(gram), targets, c)
+    duals, newton = _interior_point(gram.detach() + ridge * identity, targets, c)
     # Adds zero, and the optimum's derivative by the implicit function theorem.
     return duals - newton.step(duals @ (gram - gram.detach()))
 

@@ -1,0 +1,193 @@
+"""What makes a trial fast leaves its results alone. The times themselves are in benchmarks/."""
+
+import json
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+from tests.helpers import CPU, TINY, VARIANTS, evaluate, python, tiny, train
+from trainers import contract, hardware
+from trainers.backbones.first_block import FirstBlock
+from trainers.data.loader import Loader
+from trainers.data.resident import upload
+from trainers.errors import OutOfMemory
+from trainers.identity import Trial
+from trainers.loop import Loop
+from trainers.machine import Machine
+from trainers.memory import advice_on_memory
+from trainers.models import place
+
+CUDA = torch.device("cuda")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no cuda device")
+TINY_OPTIONS = [f"{key}={value}" for key, value in TINY.items()]
+
+
+def loop_on(device, config, folder):
+    loop = contract.new_loop(config, folder)
+    loader = Loader(loop.loader.catalog, config, device)
+    return Loop(place(loop.learner, device), loader, loop.checkpoint)
+
+
+@pytest.mark.parametrize("method", ["protonet", "fewxat_agent", "comet", "maml"])
+def test_folding_batch_norm_gives_the_same_losses(method, tmp_path, monkeypatch):
+    def losses():
+        loop = loop_on(CPU, tiny(method, width=32, train_episodes=99, lr=1e-4), tmp_path)
+        return [loop.step()["loss"].item() for _ in range(3)]
+
+    folded = losses()
+    monkeypatch.setattr(FirstBlock, "forward", nn.Sequential.forward)
+    assert folded == pytest.approx(losses(), rel=1e-3)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_bfloat16_is_in_the_backbone_alone_and_near_float32(name, tmp_path):
+    def first_step(precision):
+        loop = loop_on(CPU, tiny(**VARIANTS[name], width=32, precision=precision), tmp_path)
+        formats = set()
+        for path, layer in loop.learner.named_modules():
+            if isinstance(layer, nn.Conv2d) and path.startswith(("encoder", "network")):
+                layer.register_forward_hook(lambda _, __, output: formats.add(output.dtype))
+        return loop.step()["loss"], formats
+
+    (exact, _), (rounded, formats) = first_step("float32"), first_step("bfloat16")
+    assert (formats, rounded.dtype) == ({torch.bfloat16}, torch.float32)
+    assert rounded.item() == pytest.approx(exact.item(), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("machine", "device", "best"),
+    [
+        (Machine(0, 0, []), "auto", "float32"),
+        (Machine(0, 0, ["cpu"]), "auto", "bfloat16"),
+        (Machine(1, 0, ["cpu"]), "auto", "float32"),
+        (Machine(1, 0, ["cuda"]), "auto", "bfloat16"),
+        (Machine(1, 0, ["cuda"]), "cpu", "float32"),
+        (Machine(0, 1, ["cpu"]), "auto", "float32"),
+    ],
+)
+def test_auto_takes_bfloat16_only_on_a_device_that_is_fast_at_it(machine, device, best):
+    assert machine.best_precision(device) == best
+
+
+def test_the_precision_that_ran_is_in_the_record_and_the_id(tmp_path):
+    fast = "cpu" in hardware.fast_at_bfloat16()
+    results = {
+        precision: train(tmp_path, *TINY_OPTIONS, f"precision={precision}")
+        for precision in ("float32", "bfloat16", "auto")
+    }
+    rows = {precision: json.loads(result.stdout) for precision, result in results.items()}
+    assert rows["auto"] == rows["bfloat16" if fast else "float32"]
+    assert rows["bfloat16"]["precision"] == "bfloat16"
+    assert rows["bfloat16"]["trial_id"] != rows["float32"]["trial_id"]
+    warned = [precision for precision, result in results.items() if "Warning" in result.stderr]
+    assert warned == ([] if fast else ["bfloat16"])
+
+
+def test_both_stages_have_the_precision():
+    chain = Trial(tiny("fewxat", precision="bfloat16"), "data").chain
+    assert [stage.config.precision for stage in chain] == ["bfloat16"] * 2
+
+
+@pytest.mark.parametrize("device", [CPU, pytest.param(CUDA, marks=needs_cuda)], ids=str)
+def test_resident_data_gives_the_same_views(synthetic, device):
+    loader = Loader(synthetic, tiny(), device)
+    assert bool(loader.resident) == (device == CUDA)
+    found = []
+    for held in ([], upload(loader.data, device)):
+        loader.resident = held
+        torch.manual_seed(0)
+        found.append(vars(loader.episode("base", np.random.default_rng(0))))
+    torch.testing.assert_close(*found, rtol=0, atol=0)
+
+
+class BlockingCopies(TorchFunctionMode):
+    """Lists the calls that would copy from the host to a GPU and wait."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        result, name = func(*args, **(kwargs or {})), func.__name__
+        if getattr(result, "is_meta", False):
+            moved = name == "to" and args[0].is_cpu and not (kwargs or {}).get("non_blocking")
+            index = args[1] if name == "__getitem__" else ()
+            indices = index if isinstance(index, tuple) else (index,)
+            by_host = any(
+                isinstance(each, list | np.ndarray) or getattr(each, "is_cpu", False)
+                for each in indices
+            )
+            if moved or by_host or name in ("tensor", "new_tensor", "as_tensor"):
+                self.calls.append(name)
+        return result
+
+
+def test_blocking_copies_are_seen():
+    with BlockingCopies() as seen:
+        there = torch.ones(2).to("meta")
+        there.new_tensor([1, 2])[[0]]
+    assert seen.calls == ["to", "new_tensor", "__getitem__"]
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_step_makes_no_blocking_copy(name, tmp_path):
+    """The contract suite has the other direction."""
+    loop = loop_on(torch.device("meta"), tiny(**VARIANTS[name]), tmp_path)
+    loop.optimiser = torch.optim.SGD(loop.learner.parameters())
+    with BlockingCopies() as seen:
+        loop.step()
+    assert seen.calls == []
+
+
+@needs_cuda
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_cuda_step_never_makes_the_host_wait(name, precision, tmp_path):
+    loop = loop_on(CUDA, tiny(**VARIANTS[name], precision=precision, train_episodes=99), tmp_path)
+    loop.step()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss = loop.step()["loss"]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.isfinite()
+    assert loop.optimiser.defaults["fused"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the limit")
+def test_running_out_of_memory_names_what_to_change(tmp_path):
+    within_a_limit = (
+        "import psutil, resource, runpy, trainers.trial;"
+        "resource.setrlimit(resource.RLIMIT_AS, [psutil.Process().memory_info().vms + 2**32] * 2);"
+        "runpy.run_module('trainers.train', run_name='__main__')"
+    )
+    huge = ["device=cpu", "width=1024", "image_size=128", "ways=12", "queries=14"]
+    result = python(tmp_path, "-c", within_a_limit, *huge, status=1, env={"OMP_NUM_THREADS": "1"})
+    assert "ran out of memory" in result.stderr
+    assert "--cpus-per-trial" in result.stderr
+    assert "lower queries (now 14)" in result.stderr
+
+
+def test_advice_suits_the_device_and_the_task_and_hides_no_other_error():
+    config = tiny(task="classification")
+    advice = r"--gpus-per-trial.*precision=bfloat16.*batch_size \(now 64\)"
+    with pytest.raises(OutOfMemory, match=advice), advice_on_memory(config, CUDA):
+        raise torch.OutOfMemoryError
+    with pytest.raises(RuntimeError, match="size"), advice_on_memory(config, CPU):
+        torch.ones(2) @ torch.ones(3)
+
+
+@needs_cuda
+def test_a_full_cuda_card_names_what_to_change(synthetic, tmp_path):
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(1e-4)
+    try:
+        with pytest.raises(OutOfMemory, match="--gpus-per-trial"):
+            evaluate(replace(tiny(), width=512, image_size=84), synthetic, tmp_path, CUDA)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
