@@ -27,6 +27,10 @@ class Job:
     def is_timed(self) -> bool:
         return self.evaluations[0].config.timed == "yes"
 
+    def __deepcopy__(self, memo: object) -> "Job":
+        # Tune copies the whole list of jobs for each one of them.
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         # By their options, since a worker has a plugin's classes only once it has installed it.
         described = [(each.config.values(), each.fingerprint) for each in self.evaluations]

@@ -4,6 +4,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -32,6 +33,8 @@ TRAINED_TAG = "trained"
 ERROR_TAG = "error"
 STOPPED_TAG = "stopped_early"
 PAUSE_SECONDS = 600
+# A batch costs MLflow about as much as one point, and a quick trial's points would queue up.
+SECONDS_BETWEEN_BATCHES = 5
 
 
 @cache
@@ -51,6 +54,19 @@ def _metrics(values: dict[str, float], step: int = 0) -> list[Metric]:
     return [Metric(name, value, int(time.time() * 1000), step) for name, value in values.items()]
 
 
+@dataclass
+class _Curve:
+    steps: set[int]
+    unsent: list[Metric] = field(default_factory=list)
+    sent_at: float = field(default_factory=time.monotonic)
+
+    def add(self, points: Iterable[Point]) -> None:
+        for point in points:
+            if (step := int(point["step"])) not in self.steps:
+                self.steps.add(step)
+                self.unsent += [each for each in _metrics(point, step) if each.key != "step"]
+
+
 class Tracker:
     def __init__(self, store: Store, storage: Storage, budget: str) -> None:
         self.store = store
@@ -61,8 +77,7 @@ class Tracker:
         self.evaluated: set[str] = set()
         # Trials whose only runs a user deleted: they are to be done again.
         self.deleted: set[str] = set()
-        self.running: set[str] = set()
-        self._logged_steps: dict[str, set[int]] = {}
+        self.running: dict[str, _Curve] = {}
         self._try_again_at = 0.0
         for run in reversed(list(store.runs(TRIALS, ViewType.ALL))):
             if run.info.lifecycle_stage == "active":
@@ -117,19 +132,31 @@ class Tracker:
 
     def log_points(self, trial: Trial, points: Iterable[Point]) -> None:
         """Skips steps that are already there, which a restart sends again."""
-        client, run_id = self.store.client, self._run_id(trial)
+        curve = self._curve(trial)
+        curve.add(points)
+        if time.monotonic() - curve.sent_at > SECONDS_BETWEEN_BATCHES:
+            self._send(trial.id)
+
+    def _curve(self, trial: Trial) -> _Curve:
         if trial.id not in self.running:
+            client, run_id = self.store.client, self._run_id(trial)
             client.update_run(run_id, "RUNNING")
             values = trial.config.values(Role.TRAINING)
             client.log_batch(run_id, params=[Param(k, show(v)) for k, v in values.items()])
             history = client.get_metric_history(run_id, "loss")
-            self._logged_steps[trial.id] = {metric.step for metric in history}
-            self.running.add(trial.id)
-        fresh = {int(point["step"]): point for point in points}
-        fresh = {step: fresh[step] for step in fresh if step not in self._logged_steps[trial.id]}
-        metrics = [each for step in fresh for each in _metrics(fresh[step], step)]
-        client.log_batch(run_id, [metric for metric in metrics if metric.key != "step"])
-        self._logged_steps[trial.id] |= fresh.keys()
+            self.running[trial.id] = _Curve({metric.step for metric in history})
+        return self.running[trial.id]
+
+    def _send(self, trial_id: str) -> None:
+        curve = self.running[trial_id]
+        if curve.unsent:
+            self.store.client.log_batch(self.run_ids[trial_id], curve.unsent)
+        curve.unsent, curve.sent_at = [], time.monotonic()
+
+    def _end(self, trial_id: str, status: str) -> None:
+        self._send(trial_id)
+        self.store.client.set_terminated(self.run_ids[trial_id], status)
+        del self.running[trial_id]
 
     def log_finished(self, evaluations: Iterable[Evaluation]) -> None:
         """Records whatever the storage holds of these and MLflow does not."""
@@ -167,8 +194,7 @@ class Tracker:
         client, run_id = self.store.client, self._run_id(trial)
         for outdated in {ERROR_TAG, STOPPED_TAG} & client.get_run(run_id).data.tags.keys():
             client.delete_tag(run_id, outdated)
-        client.set_terminated(run_id)
-        self.running.discard(trial.id)
+        self._end(trial.id, "FINISHED")
 
     def _log_evaluation(self, evaluation: Evaluation, record: EvaluationRecord) -> None:
         suffix = metric_suffix(evaluation)
@@ -186,20 +212,18 @@ class Tracker:
         self.store.client.set_tag(self._run_id(trial), ERROR_TAG, reason)
         if trial.id not in self.trained:
             self.log_points(trial, [])
-            self.store.client.set_terminated(self._run_id(trial), "FAILED")
-            self.running.discard(trial.id)
+            self._end(trial.id, "FAILED")
 
     def log_stopped(self, trial: Trial) -> None:
         """For a trial that a search gave up. It has no model, so no table can use it."""
         if trial.id in self.running:
             self.store.client.set_tag(self._run_id(trial), STOPPED_TAG, "true")
-            self.store.client.set_terminated(self._run_id(trial), "KILLED")
-            self.running.discard(trial.id)
+            self._end(trial.id, "KILLED")
 
     def close(self) -> None:
         """Leaves none of this command's runs RUNNING."""
-        while self.running:
-            self.store.client.set_terminated(self.run_ids[self.running.pop()], "KILLED")
+        for trial_id in list(self.running):
+            self._end(trial_id, "KILLED")
 
     def forget(self, trial: Trial) -> None:
         """Drops a trial's files, and moves its run to MLflow's deleted runs."""

@@ -71,6 +71,7 @@ def fit(
         TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1",  # TensorBoard's would import torch
         TUNE_DISABLE_SIGINT_HANDLER="1",
         TUNE_DISABLE_STRICT_METRIC_CHECKING="1",  # most reports are news, not a search's metric
+        TUNE_GLOBAL_CHECKPOINT_S="1e9",  # its snapshots of all trials are never read
         RAY_AIR_NEW_OUTPUT="0",  # the new output cannot be silenced
         TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S="0",
     )

@@ -19,11 +19,13 @@ def casting(images: Tensor, bfloat16: bool) -> AbstractContextManager[object]:
 class Encoder(nn.Sequential):
     """Its output is never bfloat16, whose three digits are too few for distances and losses."""
 
-    bfloat16 = False
+    in_bfloat16 = False
 
     def forward(self, input: Tensor) -> Tensor:
-        with casting(input, self.bfloat16):
-            output: Tensor = super().forward(input)
+        output = input
+        with casting(input, self.in_bfloat16):
+            for layer in self:
+                output = layer(output)
         return output.to(input.dtype)
 
 
@@ -35,7 +37,7 @@ class Backbone(ABC):
     image_size: int
     # Whether inputs are strips of three patches, a third as high as the image.
     strips: bool
-    bfloat16: bool = False
+    in_bfloat16: bool = False
 
     @property
     @abstractmethod
@@ -57,7 +59,7 @@ class Backbone(ABC):
     def joined(self, *layers: nn.Module) -> nn.Module:
         """The layers in a row, at this backbone's precision."""
         encoder = Encoder(*layers)
-        encoder.bfloat16 = self.bfloat16
+        encoder.in_bfloat16 = self.in_bfloat16
         return encoder
 
     def encoder(self) -> nn.Module:

@@ -23,7 +23,6 @@ def _windows(images: Tensor, conv: nn.Conv2d) -> Tensor:
     return windows.permute(1, 4, 5, 0, 2, 3).flatten(3).flatten(0, 2)
 
 
-@torch.autocast("cpu", enabled=False)
 def _batch_statistics(images: Tensor, conv: nn.Conv2d) -> tuple[Tensor, Tensor, int]:
     """Each output channel's mean and variance, and how many values they are over."""
     weights = conv.weight.flatten(1).double()
@@ -54,6 +53,16 @@ def _statistics(images: Tensor, conv: nn.Conv2d, norm: Any) -> tuple[Tensor, Ten
     return mean, variance
 
 
+def _folded(images: Tensor, conv: nn.Conv2d, norm: Any, pool: nn.Module) -> Tensor:
+    with torch.autocast("cpu", enabled=False):
+        mean, variance = _statistics(images, conv, norm)
+    gain = norm.weight * (variance + norm.eps).rsqrt()
+    maps: Tensor = pool(
+        F.conv2d(images, conv.weight * gain.view(-1, 1, 1, 1), padding=conv.padding)
+    )
+    return maps.add_((norm.bias - mean * gain).view(-1, 1, 1))
+
+
 class FirstBlock(nn.Sequential):
     """Holds (convolution, batch norm), pooling and ReLU."""
 
@@ -62,10 +71,6 @@ class FirstBlock(nn.Sequential):
         (conv, norm), pool, _ = layers
         # It pays only where the maps are larger than the windows.
         pays = input.is_cpu and conv.out_channels > conv.weight[0].numel()
-        if not pays or input.requires_grad:
-            output: Tensor = super().forward(input)
-            return output
-        mean, variance = _statistics(input, conv, norm)
-        gain = norm.weight * (variance + norm.eps).rsqrt()
-        output = pool(F.conv2d(input, conv.weight * gain.view(-1, 1, 1, 1), padding=conv.padding))
-        return output.add_((norm.bias - mean * gain).view(-1, 1, 1)).relu_()
+        if pays and not input.requires_grad:
+            return _folded(input, conv, norm, pool).relu_()
+        return F.relu(pool(norm(conv(input))))

@@ -18,7 +18,7 @@ class ConceptEncoder(nn.Module):
         # The last concept is the whole image.
         self.concepts = part_count + 1
         self.channels = layers.channels
-        self.bfloat16 = layers.bfloat16
+        self.in_bfloat16 = layers.in_bfloat16
         trunks = self.concepts if kind == "distinct" else 1
         heads = 1 if kind == "shared" else self.concepts
         self.trunks = nn.ModuleList(layers.trunk() for _ in range(trunks))
@@ -26,7 +26,7 @@ class ConceptEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """A map [n, rows, columns, channels] for each concept."""
-        with casting(images, self.bfloat16):
+        with casting(images, self.in_bfloat16):
             trunks = [trunk(images) for trunk in self.trunks]
             maps = [head(x) for head, x in zip(self.heads, cycle(trunks))]
         maps = [each.permute(0, 2, 3, 1).to(images.dtype) for each in maps]

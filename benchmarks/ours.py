@@ -1,0 +1,44 @@
+"""Our side of the benchmarks: the same calls that a trial makes."""
+
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from benchmarks.timing import Contender, Setting, Work
+from trainers.data.episodes import episodes_of
+from trainers.data.loader import Loader
+from trainers.evaluation import count_correct
+from trainers.loop import Loop
+from trainers.methods import build_learner
+from trainers.models import place
+from trainers.options import Value
+
+
+def new_loop(setting: Setting, **options: Value) -> Loop:
+    config, catalog, device = setting.config(**options), setting.catalog, setting.device
+    torch.manual_seed(config.seed)
+    learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
+    return Loop(place(learner, device).train(), Loader(catalog, config, device), Path())
+
+
+def _step(options: dict[str, Value], setting: Setting) -> Work:
+    return new_loop(setting, **options).step
+
+
+def step(**options: Value) -> Contender:
+    """One update: sampling, augmentation, forward, backward and Adam."""
+    return Contender(partial(_step, options))
+
+
+def _test(options: dict[str, Value], setting: Setting) -> Work:
+    loop = new_loop(setting, **options)
+    config, catalog = loop.config, loop.loader.catalog
+    return lambda: count_correct(
+        loop.learner, loop.loader, episodes_of(catalog, "novel", config), config.shots
+    )
+
+
+def test(**options: Value) -> Contender:
+    """Drawing the episodes, embedding their images and scoring them."""
+    return Contender(partial(_test, options))
