@@ -60,7 +60,8 @@ def _folded(images: Tensor, conv: nn.Conv2d, norm: Any, pool: nn.Module) -> Tens
     maps: Tensor = pool(
         F.conv2d(images, conv.weight * gain.view(-1, 1, 1, 1), padding=conv.padding)
     )
-    return maps.add_((norm.bias - mean * gain).view(-1, 1, 1))
+    # Adding float32 to bfloat16 maps is many times slower than adding like to like.
+    return maps.add_((norm.bias - mean * gain).view(-1, 1, 1).to(maps.dtype))
 
 
 class FirstBlock(nn.Sequential):

@@ -24,12 +24,13 @@ def last_corner(image_size: int) -> int:
 
 def cut_strips(images: Tensor, corners: Tensor) -> Tensor:
     """[n, 3, size, size] cut at [..., n, patches, 2] (x, y) to [... x n, 3, side, 3 x side]."""
-    within = torch.arange(patch_side(images.shape[-1]), device=images.device)
-    image = torch.arange(len(images), device=images.device).view(-1, 1, 1, 1)
-    rows = corners[..., None, :, None, 1] + within.view(-1, 1, 1)
-    columns = corners[..., None, :, None, 0] + within
-    pixels = images.permute(0, 2, 3, 1)[image, rows, columns]  # [..., row, patch, column, 3]
-    return pixels.reshape(-1, len(within), PATCHES * len(within), 3).permute(0, 3, 1, 2)
+    side, device = patch_side(images.shape[-1]), images.device
+    # Taking a patch's row at a time is several times as fast as taking single pixels.
+    runs = images.permute(0, 2, 3, 1).unfold(2, side, 1).transpose(-1, -2)
+    image = torch.arange(len(images), device=device).view(-1, 1, 1)
+    rows = corners[..., None, :, 1] + torch.arange(side, device=device).view(-1, 1)
+    pixels = runs[image, rows, corners[..., None, :, 0]]  # [..., row, patch, column, 3]
+    return pixels.reshape(-1, side, PATCHES * side, 3).permute(0, 3, 1, 2)
 
 
 class PatchLearner(PrototypeLearner[Options]):
