@@ -4,12 +4,19 @@ import logging
 import os
 import socket
 import sys
+import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from unittest import mock
 from urllib.parse import urlsplit
 
+from orchestrator import allotted
+from orchestrator.limits import Limits
+from orchestrator.nodes import Node as Node
+from orchestrator.nodes import growth, nodes_up
+from orchestrator.progress import counted, say
 from trainers.errors import Refusal
 from trainers.machine import survey
 
@@ -20,35 +27,26 @@ BYTES_A_TRIAL = 1_500_000_000
 
 
 @dataclass(frozen=True)
-class Node:
-    cpus: float
-    gpus: float
-    # None on a cluster, where Ray does not say.
-    mps: bool | None = None
-
-
-@dataclass(frozen=True)
 class Allotment:
     resources: dict[str, float]
-    # How many trials run at once. None leaves it to a cluster, which may grow.
+    # How many trials run at once. None leaves it to a cluster whose size is not known.
     slots: int | None
-    # Those that can hold a trial.
+    # Those that can hold a trial, whether they are up yet or not.
     nodes: list[Node]
+    limits: Limits = field(default_factory=Limits)
 
     def whole_node(self) -> "Allotment":
         """For timed trials: all of the largest node, so that Ray puts nothing beside them."""
         node = max(self.nodes, key=lambda each: (each.cpus, each.gpus))
         resources = {"cpu": node.cpus, "gpu": node.gpus if self.resources["gpu"] else 0}
-        return Allotment(resources, self.slots and 1, [each for each in self.nodes if each == node])
+        alike = [each for each in self.nodes if each == node]
+        return Allotment(resources, self.slots and min(self.slots, len(alike)), alike, self.limits)
 
     def at_once(self) -> int:
-        """How many trials the nodes that are up can run together."""
-        return self.slots or sum(_room(node, self.resources) for node in self.nodes)
+        return self.slots or sum(node.room(self.resources) for node in self.nodes)
 
-
-def _room(node: Node, resources: dict[str, float]) -> int:
-    has = {"cpu": node.cpus, "gpu": node.gpus}
-    return int(min(has[kind] / asked for kind, asked in resources.items() if asked))
+    def has_a_node_up(self) -> bool:
+        return any(node.room(self.resources) for node in nodes_up())
 
 
 @dataclass(frozen=True)
@@ -58,6 +56,11 @@ class Request:
     gpus: float | None
     # The values of the `device` option among the trials.
     devices: frozenset[str]
+
+    def would_do_with(self, nodes: list[Node]) -> bool:
+        """Whether one has all that a trial wants, even a GPU that it could do without."""
+        gpus = float(bool(self.devices & {"auto", "cuda"})) if self.gpus is None else self.gpus
+        return any(node.cpus >= self.cpus and node.gpus >= gpus for node in nodes)
 
     def resources_on(self, nodes: list[Node]) -> dict[str, float]:
         """What a trial asks Ray for. Refuses what no node has: Ray would wait for ever."""
@@ -81,8 +84,7 @@ class Request:
 
 
 def this_machine() -> Node:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return Node(cpus or 1, survey().cuda, bool(survey().mps))
+    return Node(allotted.cpus(), survey().cuda, bool(survey().mps))
 
 
 def start_local_ray(node: Node) -> None:
@@ -108,15 +110,13 @@ def start_local_ray(node: Node) -> None:
         )
 
 
-def _join(address: str) -> list[Node]:
+def _join(address: str) -> None:
     import ray
 
     try:
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise Refusal(f"Cannot join the Ray cluster at {address}: {error}") from error
-    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return [Node(each.get("CPU", 0), each.get("GPU", 0)) for each in resources]
 
 
 def _require_listening(address: str) -> None:
@@ -142,25 +142,58 @@ def locate(address: str | None, request: Request) -> str | Node:
     return node
 
 
-def _local_allotment(node: Node, request: Request) -> Allotment:
+def _local_allotment(node: Node, request: Request, limits: Limits) -> Allotment:
     import ray
 
     resources = request.resources_on([node])
-    in_memory = int(ray.cluster_resources()["memory"] / BYTES_A_TRIAL)
-    return Allotment(resources, max(1, min(_room(node, resources), in_memory)), [node])
+    in_memory = int(min(ray.cluster_resources()["memory"], allotted.memory()) / BYTES_A_TRIAL)
+    return Allotment(resources, max(1, min(node.room(resources), in_memory)), [node], limits)
+
+
+def _await_machines(expected: int, request: Request, limits: Limits) -> None:
+    """Those still starting may have the GPUs, and to settle for CPUs would take weeks."""
+
+    def waiting() -> bool:
+        return len(up := nodes_up()) <= expected and not request.would_do_with(up)
+
+    advice = "--gpus-per-trial 0 starts at once, on CPUs"
+    if waiting():
+        say(f"Waiting for {counted(expected + 1 - len(nodes_up()), 'worker')} to join. {advice}.")
+    gives_up = time.monotonic() + 60 * limits.wait_minutes
+    while waiting():
+        if time.time() > limits.deadline:
+            raise limits.out_of_time()
+        if time.monotonic() > gives_up:
+            raise limits.no_workers(f"; {advice}")
+        time.sleep(1)
+
+
+def _cluster_allotment(request: Request, limits: Limits) -> Allotment:
+    largest = growth()
+    if largest.unknown and not request.would_do_with(largest.known):
+        _await_machines(largest.unknown, request, limits)
+    head, *workers = nodes_up()
+    # A worker that is up is one of its kind's, and not one more.
+    workers = list((Counter(workers) | Counter(largest.known)).elements())
+    resources = request.resources_on([head, *workers])
+    if largest.known:
+        workers = sorted(workers, key=lambda node: -node.room(resources))[: largest.most]
+    fitting = [node for node in (head, *workers) if node.room(resources)]
+    sized = largest.known and not largest.unknown
+    slots = sum(node.room(resources) for node in fitting) if sized else None
+    return Allotment(resources, slots, fitting, limits)
 
 
 @contextmanager
-def connect(place: str | Node, request: Request) -> Iterator[Allotment]:
+def connect(place: str | Node, request: Request, limits: Limits) -> Iterator[Allotment]:
     """Ray runs until the block ends."""
     try:
         if isinstance(place, Node):
             start_local_ray(place)
-            yield _local_allotment(place, request)
+            yield _local_allotment(place, request, limits)
         else:
-            nodes = _join(place)
-            resources = request.resources_on(nodes)
-            yield Allotment(resources, None, [node for node in nodes if _room(node, resources)])
+            _join(place)
+            yield _cluster_allotment(request, limits)
     finally:
         if ray := sys.modules.get("ray"):
             ray.shutdown()

@@ -13,7 +13,6 @@ from orchestrator.plan import Plan, trials_of
 from orchestrator.progress import Progress, counted, duration, say
 from orchestrator.store import Store
 from orchestrator.tracking import Tracker
-from trainers.files import require_writable
 from trainers.identity import Evaluation, Trial
 from trainers.storage import Storage
 
@@ -76,14 +75,13 @@ class Driver:
         if not backlog.to_score:
             self.tracker.log_finished(self.plan.evaluations)
             return
-        require_writable(self.storage.root, "Choose another with --storage.")
+        self.storage.require_writable()
         with launch.ray(self.plan, [each.config for each in backlog.to_score]) as allotment:
             on_start()
             self._execute(self._prepare(backlog), allotment, launch.cpus)
 
     def _prepare(self, backlog: Backlog) -> Backlog:
         """Gives the storage the models that the backlog builds on, and takes stale ones away."""
-        self.storage.root.mkdir(parents=True, exist_ok=True)
         stale = {trial.id for trial in backlog.stale}
         lost = frozenset(
             trial.id
@@ -104,11 +102,13 @@ class Driver:
         from orchestrator.tuning import run_jobs
 
         progress = Progress(backlog.to_train, self.names, Console(stderr=True))
-        jobs = group_jobs(backlog.to_score, self.plan.data, self.storage, threads)
+        deadline = allotment.limits.deadline
+        jobs = group_jobs(backlog.to_score, self.plan.data, self.storage, threads, deadline)
         try:
             with progress.live:
                 run_jobs(jobs, allotment, lambda event: self._handle(event, progress, backlog))
         finally:
+            self.tracker.catch_up()
             self.tracker.log_finished(backlog.to_score)
             self.tracker.close()
 

@@ -32,10 +32,17 @@ def _run_probes(jobs: list[Job], allotment: Allotment) -> list[Pace]:
     cpus, gpus = allotment.resources["cpu"], allotment.resources["gpu"]
     task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=0)(_probe)
     started: list[ray.ObjectRef[Pace]] = []
+
+    def await_done(count: int) -> None:
+        patience = max(1, 60 * allotment.limits.wait_minutes)
+        while count > 0 and len(ray.wait(started, num_returns=count, timeout=patience)[0]) < count:
+            if not allotment.has_a_node_up():
+                raise allotment.limits.no_workers()
+
     for job in jobs:
-        if len(started) >= allotment.at_once():
-            ray.wait(started, num_returns=len(started) - allotment.at_once() + 1)
+        await_done(len(started) - allotment.at_once() + 1)
         started.append(task.remote(job, bool(gpus)))
+    await_done(len(started))
     try:
         return ray.get(started)
     except ray.exceptions.RayError as error:

@@ -1,5 +1,6 @@
 """What is left to do, grouped into the jobs that Tune runs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ class Job:
     data: Path
     storage: Storage
     threads: int
+    deadline: float = math.inf
 
     @property
     def is_timed(self) -> bool:
@@ -34,7 +36,8 @@ class Job:
     def __reduce__(self) -> tuple[Any, ...]:
         # By their options, since a worker has a plugin's classes only once it has installed it.
         described = [(each.config.values(), each.fingerprint) for each in self.evaluations]
-        return _rebuilt, (plugins.installed(), described, self.data, self.storage, self.threads)
+        rest = self.data, self.storage, self.threads, self.deadline
+        return _rebuilt, (plugins.installed(), described, *rest)
 
 
 def _rebuilt(
@@ -54,12 +57,17 @@ class Event:
     point: Point | None = None
     error: str | None = None
     diverged: bool = False
+    # The error would meet every other trial too.
+    stops_the_sweep: bool = False
+    # It has saved a checkpoint at the deadline, and waits to be stopped.
+    paused: bool = False
+    warning: str | None = None
 
 
 def group_jobs(
-    evaluations: Iterable[Evaluation], data: Path, storage: Storage, threads: int
+    evaluations: Iterable[Evaluation], data: Path, storage: Storage, threads: int, deadline: float
 ) -> list[Job]:
     groups = defaultdict(list)
     for evaluation in evaluations:
         groups[evaluation.trial.chain[0].id].append(evaluation)
-    return [Job(group, data, storage, threads) for group in groups.values()]
+    return [Job(group, data, storage, threads, deadline) for group in groups.values()]

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from orchestrator import cluster
+from orchestrator.limits import Limits
 from orchestrator.plan import Plan
 from orchestrator.progress import say
 from trainers.config import Config
@@ -19,6 +20,7 @@ class Launch:
     address: str | None
     cpus: int
     gpus: float | None
+    limits: Limits = field(default_factory=Limits)
 
     @contextmanager
     def ray(self, plan: Plan, configs: Sequence[Config]) -> Iterator[cluster.Allotment]:
@@ -31,5 +33,5 @@ class Launch:
             say(f"Preparing {name} at {size} px.")
             decoded(plan.catalogs[name], size)
         say(f"Joining Ray at {self.address}." if self.address else "Starting Ray on this machine.")
-        with cluster.connect(place, request) as allotment:
+        with cluster.connect(place, request, self.limits) as allotment:
             yield allotment

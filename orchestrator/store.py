@@ -6,6 +6,7 @@ path, and a store that has moved would lose them.
 
 import logging
 import os
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +23,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from orchestrator.manifest import Manifest
 from orchestrator.relocation import artifacts_beside, repoint_artifacts
 from trainers.data.cache import cache_root
+from trainers.disk import DISK
 from trainers.errors import Refusal
 from trainers.files import require_writable
 from trainers.identity import digest
@@ -67,6 +69,14 @@ def sqlite_uri(file: Path) -> str:
     return f"sqlite:///{path}"
 
 
+def _create_database(file: Path) -> None:
+    """Elsewhere first: MLflow takes many steps, and cannot open what a kill between them leaves."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        draft = Path(folder, DEFAULT_FILE)
+        MlflowClient(sqlite_uri(draft)).get_experiment_by_name(TRIALS)
+        DISK.write(file, draft.read_bytes())
+
+
 @dataclass
 class Store:
     """Reading creates nothing; the first write creates the store."""
@@ -91,12 +101,16 @@ class Store:
             logging.getLogger(noisy).setLevel(logging.WARNING)
         # Otherwise a server prints two links for every run, in the middle of the progress.
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+        # By default a request to an absent server takes minutes to fail, while every trial waits.
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
         if self.file:
             self._check_file(self.file)
         elif self.uri.startswith(("http://", "https://")):
             self._check_server()
         try:
             with self.lock():
+                if self.file and not self.file.exists():
+                    _create_database(self.file)
                 client = MlflowClient(self.uri)
                 client.get_experiment_by_name(TRIALS)
         except (MlflowException, SQLAlchemyError) as error:
@@ -105,6 +119,13 @@ class Store:
                 "MLFLOW_TRACKING_URI chooses the store."
             ) from error
         return client
+
+    def answers(self) -> bool:
+        try:
+            self.client.get_experiment_by_name(TRIALS)
+        except (MlflowException, SQLAlchemyError):
+            return False
+        return True
 
     def _check_server(self) -> None:
         """MLflow would retry a server that is not there for minutes, in silence."""

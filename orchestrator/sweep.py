@@ -1,12 +1,19 @@
 """`python -m orchestrator.sweep`: plan, run what is missing, print and write the tables."""
 
+import math
 import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Annotated
 
 import typer
 
 from orchestrator.launch import Launch
+from orchestrator.limits import WAIT_MINUTES, Limits, Stopped
+from orchestrator.locations import open_storage
+from orchestrator.outages import stopping_at_outages
 from orchestrator.plan import make_plan
 from orchestrator.progress import say
 from orchestrator.search.space import MAX_TRIALS
@@ -16,7 +23,20 @@ from trainers.budgets import load_budget
 from trainers.cli import FAILED, INTERRUPTED, BudgetFlag, DataFlag, DownloadFlag, run_command
 from trainers.data import datasets
 from trainers.errors import Refusal
-from trainers.storage import DEFAULT_FOLDER, Storage
+from trainers.storage import DEFAULT_FOLDER
+
+
+@contextmanager
+def _ending_early(how: str) -> Iterator[None]:
+    try:
+        with stopping_at_outages():
+            yield
+    except KeyboardInterrupt:
+        say(f"Interrupted. Repeat {how} to go on from the checkpoints.")
+        raise typer.Exit(INTERRUPTED) from None
+    except Stopped as stopped:
+        say(f"Stopped: {stopped}. Repeat {how} to go on from the checkpoints.")
+        raise typer.Exit(stopped.status) from None
 
 
 def sweep(
@@ -71,9 +91,24 @@ def sweep(
         typer.Option(
             envvar="FEWSHOT_STORAGE",
             metavar="URI",
-            help="A folder for checkpoints and models, which every node can reach.",
+            help="For checkpoints and models: a folder that every node has, or s3://BUCKET/FOLDER.",
         ),
     ] = str(DEFAULT_FOLDER),
+    max_hours: Annotated[
+        float | None,
+        typer.Option(
+            envvar="FEWSHOT_MAX_HOURS", metavar="H", min=0, help="Then checkpoint and stop."
+        ),
+    ] = None,
+    wait_minutes: Annotated[
+        float,
+        typer.Option(
+            envvar="FEWSHOT_WAIT_MINUTES",
+            metavar="M",
+            min=0,
+            help="Stop after this long with no node that can hold a trial.",
+        ),
+    ] = WAIT_MINUTES,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", envvar="FEWSHOT_DRY_RUN", help="List the trials and stop.")
     ] = False,
@@ -89,7 +124,7 @@ def sweep(
 ) -> None:
     """Run a sweep's missing trials, then print its tables and write them under results/.
 
-    Exit status: 0 done, 1 some trial failed, 2 refused, 130 interrupted.
+    Exit status: 0 done, 1 something failed, 2 refused, 130 interrupted or out of time.
     """
     if list_sweeps:
         for each in map(load_sweep, shipped_names()):
@@ -102,7 +137,12 @@ def sweep(
         raise Refusal("A search has no grid for --only or --redo. --set KEY=VALUE pins an option.")
     if trials and not chosen.space:
         raise Refusal(f"--trials is for a search, and {chosen.name} has no ranges.")
-    place, launch = Storage.at(storage), Launch(address, cpus_per_trial, gpus_per_trial)
+    for flag, value in {"--max-hours": max_hours, "--wait-minutes": wait_minutes}.items():
+        if value is not None and math.isnan(value):
+            raise Refusal(f"{flag} must be a number.")
+    deadline = math.inf if max_hours is None else time.time() + 3600 * max_hours
+    launch = Launch(address, cpus_per_trial, gpus_per_trial, Limits(deadline, wait_minutes))
+    place = open_storage(storage)
     planned = partial(
         make_plan,
         budget=load_budget(budget, has_data=data is not None),
@@ -117,7 +157,7 @@ def sweep(
     given = {flag: str(value) for flag, value in flags.items() if value}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The imports are late, so that --help and refusals do not wait for MLflow or Optuna.
-    try:
+    with _ending_early("the command without --redo" if redo else "the command"):
         if chosen.space:
             from orchestrator.search.plan import plan_search
 
@@ -137,10 +177,6 @@ def sweep(
             show_plan(plan, place, launch if estimate else None)
         elif not run_tables(plan, place, launch, given):
             raise typer.Exit(FAILED)
-    except KeyboardInterrupt:
-        how = "the command without --redo" if redo else "the command"
-        say(f"Interrupted. Repeat {how} to go on from the checkpoints.")
-        raise typer.Exit(INTERRUPTED) from None
 
 
 if __name__ == "__main__":

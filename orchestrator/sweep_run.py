@@ -1,6 +1,6 @@
 """A sweep's own MLflow run: its manifest, and its tables where the UI shows them."""
 
-from mlflow.entities import Param, RunTag
+from mlflow.entities import Param
 
 from orchestrator.manifest import Manifest
 from orchestrator.render import to_markdown
@@ -21,11 +21,16 @@ def record_manifest(store: Store, manifest: Manifest, flags: dict[str, str]) -> 
         if run is None:
             selectors = [f"--{k} {v}" for k, v in flags.items() if k not in ("budget", "data")]
             name = f"{manifest.sweep} ({' '.join([flags['budget'], *selectors])})"
-            run = client.create_run(store.experiment_id(TABLES), run_name=name[:NAME_LENGTH])
+            run = client.create_run(
+                store.experiment_id(TABLES),
+                tags={IDENTITY_TAG: digest(text)},
+                run_name=name[:NAME_LENGTH],
+            )
+        if MANIFEST_TAG not in run.data.tags:
             client.log_batch(
                 run.info.run_id,
                 params=[Param(*pair) for pair in ({"sweep": manifest.sweep} | flags).items()],
-                tags=[*long_tags(MANIFEST_TAG, text), RunTag(IDENTITY_TAG, digest(text))],
+                tags=long_tags(MANIFEST_TAG, text),
             )
     # Never RUNNING, so that a killed driver cannot leave it so. The end time orders manifests.
     client.set_terminated(run.info.run_id, "SCHEDULED")

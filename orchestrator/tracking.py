@@ -1,17 +1,17 @@
 """Recording trials in MLflow, one run each. Only the driver does this."""
 
 import subprocess
-import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag, ViewType
-from mlflow.exceptions import MlflowException
 
 import trainers
+from orchestrator.artifacts import copy_from_run, copy_to_run
 from orchestrator.names import metric_suffix, trial_name
 from orchestrator.progress import say
 from orchestrator.store import (
@@ -23,7 +23,6 @@ from orchestrator.store import (
     evaluations_in,
     long_tags,
 )
-from trainers.files import atomic
 from trainers.identity import Evaluation, Trial
 from trainers.options import Role, show
 from trainers.records import EvaluationRecord, Point, TrainingRecord
@@ -32,7 +31,7 @@ from trainers.storage import Storage
 TRAINED_TAG = "trained"
 ERROR_TAG = "error"
 STOPPED_TAG = "stopped_early"
-PAUSE_SECONDS = 600
+PAUSE_SECONDS = 30
 # A batch costs MLflow about as much as one point, and a quick trial's points would queue up.
 SECONDS_BETWEEN_BATCHES = 5
 
@@ -78,6 +77,7 @@ class Tracker:
         # Trials whose only runs a user deleted: they are to be done again.
         self.deleted: set[str] = set()
         self.running: dict[str, _Curve] = {}
+        self._missed: deque[Callable[[], None]] = deque()
         self._try_again_at = 0.0
         for run in reversed(list(store.runs(TRIALS, ViewType.ALL))):
             if run.info.lifecycle_stage == "active":
@@ -87,14 +87,24 @@ class Tracker:
         self.deleted -= self.run_ids.keys()
 
     def attempt(self, log: Callable[[], None]) -> None:
-        """An error here would end every running trial. The storage has the results for later."""
-        if time.monotonic() < self._try_again_at:
-            return
-        try:
-            log()
-        except Exception as error:
-            self._try_again_at = time.monotonic() + PAUSE_SECONDS
-            say(f"MLflow failed ({error}). Training goes on, and is recorded later.")
+        """An error here would end every running trial, so what cannot be sent now waits."""
+        self._missed.append(log)
+        if time.monotonic() >= self._try_again_at:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        while self._missed:
+            try:
+                self._missed[0]()
+            except Exception as error:
+                if not self._try_again_at:
+                    cause = str(error).partition("\n")[0]
+                    say(f"MLflow failed ({cause}). Training goes on, and is recorded later.")
+                self._try_again_at = time.monotonic() + PAUSE_SECONDS
+                if not self.store.answers():
+                    return
+                # It refuses this one, which must not hold up the rest. The storage has the results.
+            self._missed.popleft()
 
     def _adopt(self, run: Run) -> None:
         if trial_id := run.data.tags.get(TRIAL_TAG):
@@ -121,17 +131,17 @@ class Tracker:
             "mlflow.source.name": "orchestrator.sweep",
             "mlflow.source.git.commit": git_commit(),
         }
-        run = self.store.client.create_run(
+        return self.store.client.create_run(
             self.store.experiment_id(TRIALS),
             tags={key: value for key, value in tags.items() if value},
             run_name=trial_name(trial, self.budget)[:NAME_LENGTH],
         )
-        data = Dataset(trial.config.dataset, trial.fingerprint, source_type="local", source="{}")
-        self.store.client.log_inputs(run.info.run_id, [DatasetInput(data)])
-        return run
 
     def log_points(self, trial: Trial, points: Iterable[Point]) -> None:
         """Skips steps that are already there, which a restart sends again."""
+        self._run_id(trial)
+        if trial.id in self.trained:
+            return  # Another sweep has recorded it.
         curve = self._curve(trial)
         curve.add(points)
         if time.monotonic() - curve.sent_at > SECONDS_BETWEEN_BATCHES:
@@ -143,9 +153,33 @@ class Tracker:
             client.update_run(run_id, "RUNNING")
             values = trial.config.values(Role.TRAINING)
             client.log_batch(run_id, params=[Param(k, show(v)) for k, v in values.items()])
-            history = client.get_metric_history(run_id, "loss")
-            self.running[trial.id] = _Curve({metric.step for metric in history})
+            data = Dataset(trial.config.dataset, trial.fingerprint, "local", source="{}")
+            client.log_inputs(run_id, [DatasetInput(data)])
+            self.running[trial.id] = _Curve(self._steps_recorded(run_id))
         return self.running[trial.id]
+
+    def _steps_recorded(self, run_id: str) -> set[int]:
+        return {metric.step for metric in self.store.client.get_metric_history(run_id, "loss")}
+
+    def _refresh(self, trial_id: str) -> None:
+        """Learns what another sweep has recorded, or that a user has deleted the run."""
+        if trial_id not in self.run_ids:
+            return
+        run = self.store.client.get_run(self.run_ids[trial_id])
+        if run.info.lifecycle_stage != "active":
+            self._disown(trial_id, run)
+            return
+        self._adopt(run)
+        if trial_id in self.trained:
+            self.running.pop(trial_id, None)
+            if run.info.status != "FINISHED":
+                self.store.client.set_terminated(run.info.run_id)
+
+    def _disown(self, trial_id: str, run: Run) -> None:
+        del self.run_ids[trial_id]
+        self.running.pop(trial_id, None)
+        self.trained.discard(trial_id)
+        self.evaluated -= {each.evaluation_id for each in evaluations_in(run)}
 
     def _send(self, trial_id: str) -> None:
         curve = self.running[trial_id]
@@ -163,20 +197,30 @@ class Tracker:
         for evaluation in evaluations:
             for trial in evaluation.trial.chain:
                 self.log_trained(trial)
-            if evaluation.id in self.evaluated or evaluation.trial.id not in self.trained:
-                continue
-            if record := self.storage.evaluation(evaluation):
-                self._log_evaluation(evaluation, record)
+            if evaluation.id not in self.evaluated and (
+                record := self.storage.evaluation(evaluation)
+            ):
+                with self.store.lock():
+                    self._refresh(evaluation.trial.id)
+                    self.log_trained(evaluation.trial)
+                    if evaluation.trial.id in self.trained and evaluation.id not in self.evaluated:
+                        self._log_evaluation(evaluation, record)
 
     def log_trained(self, trial: Trial) -> None:
         if trial.id not in self.trained and (training := self.storage.training(trial)):
-            self._log_training(trial, training)
+            with self.store.lock():
+                self._refresh(trial.id)
+                run_id = self._run_id(trial)
+                if trial.id not in self.trained:
+                    self._log_training(trial, run_id, training)
 
-    def _log_training(self, trial: Trial, record: TrainingRecord) -> None:
-        client, run_id = self.store.client, self._run_id(trial)
-        self.log_points(trial, record.history)
-        for path in (self.storage.model(trial), self.storage.training_file(trial)):
-            client.log_artifact(run_id, str(path))
+    def _log_training(self, trial: Trial, run_id: str, record: TrainingRecord) -> None:
+        client = self.store.client
+        self._curve(trial)
+        # Afresh, as another sweep may have sent some of its points.
+        self.running[trial.id] = _Curve(self._steps_recorded(run_id))
+        self.running[trial.id].add(record.history)
+        copy_to_run(self.storage, trial, client, run_id)
         figures = {
             "best_step": record.best_step,
             "best_val_accuracy": record.val_accuracy,
@@ -223,27 +267,17 @@ class Tracker:
     def close(self) -> None:
         """Leaves none of this command's runs RUNNING."""
         for trial_id in list(self.running):
-            self._end(trial_id, "KILLED")
+            self._refresh(trial_id)
+            if trial_id in self.running:
+                self._end(trial_id, "KILLED")
 
     def forget(self, trial: Trial) -> None:
         """Drops a trial's files, and moves its run to MLflow's deleted runs."""
         self.storage.forget(trial)
-        if run_id := self.run_ids.pop(trial.id, None):
-            run = self.store.client.get_run(run_id)
-            self.evaluated -= {each.evaluation_id for each in evaluations_in(run)}
+        if run_id := self.run_ids.get(trial.id):
+            self._disown(trial.id, self.store.client.get_run(run_id))
             self.store.client.delete_run(run_id)
-        self.trained.discard(trial.id)
 
     def restore(self, trial: Trial) -> bool:
         """Puts a recorded trial's model back in the storage, if MLflow still has it."""
-        for path in (self.storage.model(trial), self.storage.training_file(trial)):
-            with tempfile.TemporaryDirectory() as folder:
-                try:
-                    copy = self.store.client.download_artifacts(
-                        self.run_ids[trial.id], path.name, folder
-                    )
-                except (MlflowException, OSError):
-                    return False
-                with atomic(path) as draft:
-                    draft.write_bytes(Path(copy).read_bytes())
-        return True
+        return copy_from_run(self.storage, trial, self.store.client, self.run_ids[trial.id])

@@ -1,15 +1,19 @@
 """What a Tune trial runs. It needs the data and the storage, and never MLflow."""
 
+import socket
+import time
 import traceback
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ray import tune
 
 from orchestrator.jobs import Event, Job
 from orchestrator.solitude import alone
 from trainers.data.datasets import open_dataset
-from trainers.errors import Diverged, OutOfMemory, Refusal
-from trainers.identity import Evaluation
+from trainers.errors import DiskFull, Diverged, OutOfMemory, Paused, Refusal, StorageFault
+from trainers.identity import Evaluation, Trial
+from trainers.records import Point
 
 if TYPE_CHECKING:
     from trainers.trial import Trainer
@@ -23,6 +27,8 @@ def run_job(config: dict[str, Any]) -> None:
             continue
         try:
             _complete(evaluation, job)
+        except Paused:
+            await_the_stop(evaluation)
         except Exception as error:
             # News, not a crash: Tune retries crashes, and this would only happen again.
             trial = job.storage.first_untrained(evaluation.trial)
@@ -45,15 +51,41 @@ def make_trainer(evaluation: Evaluation, job: Job, has_gpu: bool) -> "Trainer":
     if catalog.fingerprint != evaluation.fingerprint:
         raise Refusal(f"{catalog.name} under {job.data} differs from the data that was planned")
     device = hardware.choose_device(evaluation.config.device, cuda=has_gpu)
-    return Trainer(catalog, job.storage, device, lambda t, point: send(Event(t.id, point)), alone)
+    return Trainer(catalog, job.storage, device, alone=alone)
 
 
-def trial_has_gpu() -> bool:
-    return bool(tune.get_context().get_trial_resources().required_resources.get("GPU"))
+def trial_trainer(evaluation: Evaluation, job: Job) -> "Trainer":
+    """With what Tune allotted to this trial."""
+    mind_the_deadline(job)
+    has_gpu = bool(tune.get_context().get_trial_resources().required_resources.get("GPU"))
+    trainer = make_trainer(evaluation, job, has_gpu)
+    if has_gpu and evaluation.config.device == "auto" and trainer.device.type == "cpu":
+        warning = (
+            f"Ray counts a GPU on {socket.gethostname()} that PyTorch cannot use, so trials there "
+            "run on its CPU. Check its driver. --set device=cuda makes this an error."
+        )
+        send(Event(evaluation.trial.id, warning=warning))
+    return trainer
+
+
+def mind_the_deadline(job: Job) -> None:
+    if time.time() > job.deadline:
+        raise Paused
+
+
+def await_the_stop(evaluation: Evaluation) -> NoReturn:
+    """To return would start the next job, and a search would take it for an early stop."""
+    while True:
+        send(Event(evaluation.trial.id, paused=True))
+        time.sleep(1)
 
 
 def _complete(evaluation: Evaluation, job: Job) -> None:
-    trainer = make_trainer(evaluation, job, trial_has_gpu())
+    def report(trial: Trial, point: Point) -> None:
+        send(Event(trial.id, point))
+        mind_the_deadline(job)
+
+    trainer = replace(trial_trainer(evaluation, job), report=report)
     for trial in evaluation.trial.chain:
         if not job.storage.training(trial):
             send(Event(trial.id, point={}))
@@ -68,6 +100,7 @@ def send(event: Event, **for_the_search: float) -> None:
 
 
 def failure(trial_id: str, error: Exception) -> Event:
-    if isinstance(error, Diverged | OutOfMemory | Refusal):
-        return Event(trial_id, error=str(error), diverged=isinstance(error, Diverged))
+    if isinstance(error, Diverged | OutOfMemory | Refusal | StorageFault):
+        diverged, full = isinstance(error, Diverged), isinstance(error, DiskFull)
+        return Event(trial_id, error=str(error), diverged=diverged, stops_the_sweep=full)
     return Event(trial_id, error=f"{type(error).__name__}: {error}\n{traceback.format_exc()}")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,15 @@ def compile_latex(folder, body):
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout
     assert "Float too large" not in result.stdout
+
+
+def wait_for(find, seconds=300):
+    """Returns what `find` does, once that is something."""
+    gives_up = time.monotonic() + seconds
+    while not (found := find()):
+        assert time.monotonic() < gives_up, f"waited {seconds} s for {find}"
+        time.sleep(0.05)
+    return found
 
 
 def start(folder, *arguments, env=None, **options):

@@ -20,6 +20,18 @@ class OutOfMemory(Exception):
     """The message says which flag or option to change."""
 
 
+class StorageFault(Exception):
+    """The storage failed, and not the trial. Repeating the command later may well succeed."""
+
+
+class DiskFull(StorageFault):
+    pass
+
+
+class Paused(Exception):
+    """Raised by whoever a loop reports to. The loop saves a checkpoint, and passes it on."""
+
+
 def hint(name: str, valid: Iterable[str]) -> str:
     """Offers the valid name nearest to a mistyped one, or else all of them."""
     names = sorted(valid)

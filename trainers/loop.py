@@ -1,8 +1,6 @@
 """The one training loop: steps, validation, the best weights so far, and checkpoints."""
 
-import logging
 import math
-import pickle
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -13,22 +11,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trainers.checkpoints import Checkpoints
 from trainers.data.loader import Loader
 from trainers.data.views import Views
-from trainers.errors import Diverged, Refusal
-from trainers.files import atomic
+from trainers.disk import DISK, Files
+from trainers.errors import Diverged, Paused
 from trainers.methods.base import Episode, Learner
 from trainers.models import weights_of
-from trainers.records import Point, check_format
+from trainers.records import Point
 
-# 2 added the method.
-CHECKPOINT_FORMAT = 2
 CHECKPOINT_SECONDS = 60
 # A curve has about this many points, unless they would lie over MAX_STEPS_A_POINT apart.
 POINTS = 25
 MAX_STEPS_A_POINT = 50
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -47,11 +42,14 @@ def _means(terms: list[dict[str, Tensor]]) -> dict[str, Tensor]:
 
 
 class Loop:
-    def __init__(self, learner: Learner[Any], loader: Loader, checkpoint: Path) -> None:
+    def __init__(
+        self, learner: Learner[Any], loader: Loader, checkpoint: Path, files: Files = DISK
+    ) -> None:
         self.learner = learner
         self.loader = loader
         self.checkpoint = checkpoint
         self.config = learner.config
+        self.checkpoints = Checkpoints(checkpoint, files, self.config.method)
         trainable = [weight for weight in learner.parameters() if weight.requires_grad]
         self.optimiser: torch.optim.Optimizer = torch.optim.Adam(
             trainable, self.config.lr, fused=loader.device.type == "cuda" or None
@@ -76,10 +74,16 @@ class Loop:
                 self._keep_if_best(point["val_accuracy"])
             state.history.append(point)
             state.seconds += time.monotonic() - started
-            if validating or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            due = validating or time.monotonic() - saved_at > CHECKPOINT_SECONDS
+            if due:
                 self._save()
                 saved_at = time.monotonic()
-            report(point)
+            try:
+                report(point)
+            except Paused:
+                if not due:
+                    self._save()
+                raise
         self.learner.load_state_dict(state.best_weights)
         return state
 
@@ -135,30 +139,11 @@ class Loop:
     def _save(self) -> None:
         if self.config.timed == "yes":
             return  # Its time counts only if it ran in one go.
-        content = {
-            "format": CHECKPOINT_FORMAT,
-            "method": self.config.method,
-            "weights": self.learner.state_dict(),
-            "optimiser": self.optimiser.state_dict(),
-            "state": vars(self.state),
-        }
-        with atomic(self.checkpoint) as draft:
-            torch.save(content, draft)
+        parts = {"weights": self.learner.state_dict(), "optimiser": self.optimiser.state_dict()}
+        self.checkpoints.save(parts | {"state": vars(self.state)})
 
     def _resume(self) -> None:
-        if not self.checkpoint.exists():
-            return
-        try:
-            content = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
-            log.warning("%s is damaged, so its trial starts again.", self.checkpoint)
-            return
-        check_format(content.get("format"), CHECKPOINT_FORMAT, str(self.checkpoint))
-        if (method := content.get("method", self.config.method)) != self.config.method:
-            raise Refusal(
-                f"{self.checkpoint} is a checkpoint of {method}, not of {self.config.method}. "
-                "Delete it to train afresh."
-            )
-        self.learner.load_state_dict(content["weights"])
-        self.optimiser.load_state_dict(content["optimiser"])
-        self.state = State(**content["state"] | {"resumed": True})
+        if content := self.checkpoints.newest():
+            self.learner.load_state_dict(content["weights"])
+            self.optimiser.load_state_dict(content["optimiser"])
+            self.state = State(**content["state"] | {"resumed": True})

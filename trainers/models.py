@@ -6,11 +6,12 @@ from typing import Any
 import torch
 
 from trainers.config import Config
+from trainers.disk import DISK, Files
 from trainers.errors import Refusal
-from trainers.files import atomic
 from trainers.methods import build_learner, make_config
 from trainers.methods.base import Learner
 from trainers.records import check_format
+from trainers.tensor_files import from_bytes, to_bytes
 
 # 2 added class_names.
 MODEL_FORMAT = 2
@@ -28,7 +29,7 @@ def weights_of(learner: Learner[Any]) -> dict[str, torch.Tensor]:
     return {name: value.to("cpu", copy=True) for name, value in learner.state_dict().items()}
 
 
-def save_model(path: Path, learner: Learner[Any], part_names: tuple[str, ...]) -> None:
+def model_bytes(learner: Learner[Any], part_names: tuple[str, ...]) -> bytes:
     content = {
         "format": MODEL_FORMAT,
         "options": learner.config.values(),
@@ -36,17 +37,24 @@ def save_model(path: Path, learner: Learner[Any], part_names: tuple[str, ...]) -
         "class_names": list(learner.class_names),
         "weights": weights_of(learner),
     }
-    with atomic(path) as draft:
-        torch.save(content, draft)
+    return to_bytes(content)
 
 
-def load_model(path: Path, config: Config | None = None) -> Learner[Any]:
+def save_model(path: Path, learner: Learner[Any], part_names: tuple[str, ...]) -> None:
+    DISK.write(path, model_bytes(learner, part_names))
+
+
+def load_model(path: Path, config: Config | None = None, files: Files = DISK) -> Learner[Any]:
     """The saved learner, on the CPU and ready to score. `config` may change how it scores."""
-    content = torch.load(path, map_location="cpu", weights_only=True)
-    check_format(content.get("format"), MODEL_FORMAT, str(path))
+    stored, name = files.read(Path(path)), files.name(path)
+    if stored is None:
+        raise FileNotFoundError(name)
+    if (content := from_bytes(stored)) is None:
+        raise Refusal(f"{name} is damaged, or is not a model. Delete it to have it made again.")
+    check_format(content.get("format"), MODEL_FORMAT, name)
     saved = make_config(content["options"])
     if config and config.method != saved.method:
-        raise Refusal(f"{path} holds a {saved.method} model, not a {config.method} one.")
+        raise Refusal(f"{name} holds a {saved.method} model, not a {config.method} one.")
     class_names = tuple(content.get("class_names", ()))
     learner = build_learner(config or saved, len(content["part_names"]), class_names)
     learner.load_state_dict(content["weights"])

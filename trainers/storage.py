@@ -1,24 +1,30 @@
 """Where a trial's files are: one folder for each trial id."""
 
-import shutil
+import json
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from filelock import BaseFileLock, FileLock
-
+from trainers.disk import DISK, Files
 from trainers.errors import Refusal
-from trainers.files import write_text
 from trainers.identity import Evaluation, Trial
-from trainers.records import EvaluationRecord, TrainingRecord
+from trainers.records import EvaluationRecord, Record, TrainingRecord
 
 DEFAULT_FOLDER = Path("trials")
+CHECKPOINTS = "*checkpoint*"
+# Left by a writer that was killed.
+DRAFTS = ".*.partial"
+
+Stored = TypeVar("Stored", bound=Record)
 
 
 @dataclass(frozen=True)
 class Storage:
     root: Path
+    files: Files = DISK
 
     @classmethod
     def at(cls, location: str) -> "Storage":
@@ -26,8 +32,14 @@ class Storage:
         if location.startswith("file://"):
             location = url2pathname(urlsplit(location).path)
         elif "://" in location:
-            raise Refusal(f"The storage must be a folder that every node mounts, not {location}.")
+            raise Refusal(
+                f"The storage must be a folder that every node mounts, or for a sweep "
+                f"s3://BUCKET/FOLDER, not {location}."
+            )
         return cls(Path(location).expanduser().absolute())
+
+    def require_writable(self) -> None:
+        self.files.require_writable(self.root, "Choose another with --storage.")
 
     def folder(self, trial: Trial) -> Path:
         return self.root / trial.id
@@ -44,39 +56,54 @@ class Storage:
     def evaluation_file(self, evaluation: Evaluation) -> Path:
         return self.folder(evaluation.trial) / f"evaluation-{evaluation.id}.json"
 
-    def lock(self, trial: Trial) -> BaseFileLock:
-        """Held while a trial trains. The system frees it when its holder dies."""
-        locks = self.root / "locks"
-        locks.mkdir(parents=True, exist_ok=True)
-        return FileLock(locks / trial.id)
+    def lock(self, trial: Trial) -> AbstractContextManager[None]:
+        """Held by whoever writes in the trial's folder."""
+        return self.files.lock(self.root / "locks" / trial.id)
+
+    def _record(self, kind: type[Stored], path: Path) -> Stored | None:
+        """A damaged one counts as absent, and so is made again."""
+        try:
+            return kind.from_json((self.files.read(path) or b"").decode())
+        except (json.JSONDecodeError, UnicodeDecodeError):
+            return None
 
     def training(self, trial: Trial) -> TrainingRecord | None:
         """The record of a trial that has finished and still has its model."""
-        if not (self.training_file(trial).exists() and self.model(trial).exists()):
-            return None
-        return TrainingRecord.from_json(self.training_file(trial).read_text(encoding="utf-8"))
+        record = self._record(TrainingRecord, self.training_file(trial))
+        return record if record and self.files.exists(self.model(trial)) else None
 
     def first_untrained(self, trial: Trial) -> Trial | None:
         return next((stage for stage in trial.chain if not self.training(stage)), None)
 
     def evaluation(self, evaluation: Evaluation) -> EvaluationRecord | None:
-        path = self.evaluation_file(evaluation)
-        if not path.exists():
-            return None
-        return EvaluationRecord.from_json(path.read_text(encoding="utf-8"))
+        return self._record(EvaluationRecord, self.evaluation_file(evaluation))
 
-    def finish_training(self, trial: Trial, record: TrainingRecord) -> None:
-        # Scores of an earlier model with this id are not scores of this one.
-        for stale in self.folder(trial).glob("evaluation-*.json"):
-            stale.unlink()
-        write_text(self.training_file(trial), record.to_json())
-        for spent in (self.checkpoint(trial), *self.folder(trial).glob(".*.partial")):
-            spent.unlink(missing_ok=True)
+    def _delete(self, trial: Trial, *patterns: str) -> None:
+        for path in self.files.within(self.folder(trial)):
+            if any(map(path.match, patterns)):
+                self.files.delete(path)
+
+    def finish_training(self, trial: Trial, record: TrainingRecord, model: bytes) -> None:
+        # An earlier model with this id may have left its record and its scores.
+        self._delete(trial, "training.json", "evaluation-*.json")
+        self.files.write(self.model(trial), model)
+        self.files.write(self.training_file(trial), record.to_json().encode())
+        self.tidy(trial)
 
     def finish_evaluation(self, evaluation: Evaluation, record: EvaluationRecord) -> None:
-        write_text(self.evaluation_file(evaluation), record.to_json())
+        # Its worker may have been killed between a stage's record and its tidying.
+        for stage in evaluation.trial.chain[:-1]:
+            self._delete(stage, CHECKPOINTS)
+        self.tidy(evaluation.trial)
+        self.files.write(self.evaluation_file(evaluation), record.to_json().encode())
+
+    def tidy(self, trial: Trial) -> None:
+        """For a trial that will train no further."""
+        self._delete(trial, CHECKPOINTS, DRAFTS)
 
     def forget(self, trial: Trial) -> None:
-        if self.folder(trial).exists():
+        if self.files.within(self.folder(trial)):
             with self.lock(trial):
-                shutil.rmtree(self.folder(trial))
+                # The record first: without it, what a kill leaves counts for nothing.
+                self.files.delete(self.training_file(trial))
+                self._delete(trial, "*")

@@ -11,7 +11,7 @@ from trainers import plugins, storage
 from trainers.budgets import load_budget
 from trainers.cli import FAILED, BudgetFlag, DataFlag, DownloadFlag, run_command
 from trainers.data import datasets
-from trainers.errors import Diverged, OutOfMemory
+from trainers.errors import Diverged, OutOfMemory, StorageFault
 from trainers.files import require_writable
 from trainers.identity import Evaluation, Trial
 from trainers.machine import EMULATED
@@ -70,7 +70,7 @@ def train(
     print(f"{work} {config.method} on {config.dataset}, {chosen.name} budget.", file=sys.stderr)
     try:
         record = trainer.evaluate(evaluation)
-    except (Diverged, OutOfMemory) as error:
+    except (Diverged, OutOfMemory, StorageFault) as error:
         outcome = "diverged" if isinstance(error, Diverged) else "failed"
         print(f"The trial {outcome}: {error}.", file=sys.stderr)
         raise typer.Exit(FAILED) from error

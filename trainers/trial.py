@@ -23,7 +23,7 @@ from trainers.loop import Loop
 from trainers.memory import advice_on_memory
 from trainers.methods import build_learner
 from trainers.methods.base import Learner
-from trainers.models import load_model, place, save_model
+from trainers.models import load_model, model_bytes, place
 from trainers.records import EvaluationRecord, Point, TrainingRecord
 from trainers.storage import Storage
 
@@ -74,12 +74,12 @@ class Trainer:
         torch.manual_seed(config.seed)
         learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
         if trial.parent:
-            learner.inherit(load_model(self.storage.model(trial.parent)))
+            learner.inherit(self._model(trial.parent))
         loader = Loader(catalog, config, self.device)
-        loop = Loop(place(learner, self.device), loader, self.storage.checkpoint(trial))
+        checkpoint = self.storage.checkpoint(trial)
+        loop = Loop(place(learner, self.device), loader, checkpoint, self.storage.files)
         with self._watching(config):
             state = loop.run(_validator(learner, loader), lambda point: self.report(trial, point))
-        save_model(self.storage.model(trial), learner, catalog.part_names)
         record = TrainingRecord(
             trial_id=trial.id,
             best_step=state.best_step,
@@ -94,11 +94,14 @@ class Trainer:
             },
             history=state.history,
         )
-        self.storage.finish_training(trial, record)
+        self.storage.finish_training(trial, record, model_bytes(learner, catalog.part_names))
         return record
 
+    def _model(self, trial: Trial, config: Config | None = None) -> Learner[Any]:
+        return load_model(self.storage.model(trial), config, self.storage.files)
+
     def _load(self, evaluation: Evaluation) -> tuple[Learner[Any], Loader]:
-        learner = load_model(self.storage.model(evaluation.trial), evaluation.config)
+        learner = self._model(evaluation.trial, evaluation.config)
         return place(learner, self.device), Loader(self.catalog, evaluation.config, self.device)
 
     def validate(self, evaluation: Evaluation) -> float:
@@ -115,7 +118,15 @@ class Trainer:
         stages = [self.train(trial) for trial in evaluation.trial.chain]
         if record := self.storage.evaluation(evaluation):
             return record
-        config, val_accuracy = evaluation.config, self.validate(evaluation)
+        val_accuracy = self.validate(evaluation)
+        with self.storage.lock(evaluation.trial):
+            found = self.storage.evaluation(evaluation)
+            return found or self._evaluate(evaluation, stages, val_accuracy)
+
+    def _evaluate(
+        self, evaluation: Evaluation, stages: list[TrainingRecord], val_accuracy: float
+    ) -> EvaluationRecord:
+        config = evaluation.config
         with advice_on_memory(config, self.device):
             learner, loader = self._load(evaluation)
             with self._watching(config):

@@ -18,7 +18,6 @@ from orchestrator.store import Store
 from orchestrator.sweep_file import Line
 from orchestrator.tables_run import run_tables
 from orchestrator.tracking import Tracker
-from trainers.files import require_writable
 from trainers.storage import Storage
 
 
@@ -50,7 +49,7 @@ def _explore(search: Search, storage: Storage, launch: Launch) -> tuple[optuna.S
     if not _trials_left(search):
         with open_study(search) as study:
             return study, []
-    require_writable(storage.root, "Choose another with --storage.")
+    storage.require_writable()
     store = Store()
     store.prepare_for_writing()
     tracker = Tracker(store, storage, search.plan.budget)
@@ -58,7 +57,6 @@ def _explore(search: Search, storage: Storage, launch: Launch) -> tuple[optuna.S
         # Not before now, because it imports ray.
         from orchestrator.search.searcher import explore
 
-        storage.root.mkdir(parents=True, exist_ok=True)
         return study, explore(search, study, tracker, allotment, launch.cpus)
 
 

@@ -29,12 +29,13 @@ KEEP_ONE_IN = 2
 
 
 class _Searcher(Searcher):
-    def __init__(self, search: Search, study: optuna.Study, tracker: Tracker, threads: int) -> None:
+    def __init__(self, search: Search, study: optuna.Study, tracker: Tracker, blank: Job) -> None:
         super().__init__(OBJECTIVE, "max")
         self.search = search
         self.study = study
         self.tracker = tracker
-        self.threads = threads
+        self.blank = blank
+        self.given_up: list[Trial] = []
         self.running: dict[str, tuple[optuna.Trial, Evaluation]] = {}
         self.stages: dict[str, Trial] = {}
         self.failures: list[str] = []
@@ -49,7 +50,7 @@ class _Searcher(Searcher):
         asked.set_user_attr("trial_id", evaluation.trial.id)
         self.running[trial_id] = asked, evaluation
         self.stages |= {stage.id: stage for stage in evaluation.trial.chain}
-        return {"job": Job([evaluation], self.search.plan.data, self.tracker.storage, self.threads)}
+        return {"job": replace(self.blank, evaluations=[evaluation])}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         asked, _ = self.running[trial_id]
@@ -79,7 +80,8 @@ class _Searcher(Searcher):
             outcome = f"FAILED: {reason}"
         else:
             self.study.tell(asked, state=TrialState.PRUNED)
-            self.tracker.attempt(lambda: self.tracker.log_stopped(self.stages[event.trial_id]))
+            self.given_up.append(stage := self.stages[event.trial_id])
+            self.tracker.attempt(lambda: self.tracker.log_stopped(stage))
             outcome = f"stopped early, {last[PROGRESS]}% of the way"
         point = " ".join(f"{k}={v}" for k, v in self.search.options_at(asked.params).items())
         say(f"[{len(answered(self.study.trials))}/{self.search.trials}] {point}: {outcome}")
@@ -90,7 +92,7 @@ class _Searcher(Searcher):
             tracker.log_failure(trial, event.error)
         elif event.point is None:
             tracker.log_trained(trial)
-        elif trial.id not in tracker.trained:
+        else:
             tracker.log_points(trial, [event.point])
 
 
@@ -112,7 +114,8 @@ def explore(
     search: Search, study: optuna.Study, tracker: Tracker, allotment: Allotment, threads: int
 ) -> list[str]:
     """Runs the trials that the study lacks, and returns the failures."""
-    searcher = _Searcher(search, study, tracker, threads)
+    blank = Job([], search.plan.data, tracker.storage, threads, allotment.limits.deadline)
+    searcher = _Searcher(search, study, tracker, blank)
     count = search.trials - len(answered(study.trials))
     try:
         fit(
@@ -121,13 +124,15 @@ def explore(
             count,
             # Without a limit, Tune would ask for every point before any had an answer.
             replace(allotment, slots=allotment.at_once()),
-            tracker.storage,
             lambda event: tracker.attempt(lambda: searcher.record(event)),
             search_alg=searcher,
             scheduler=_scheduler(study),
             num_samples=count,
         )
     finally:
+        for stage in searcher.given_up:
+            tracker.storage.tidy(stage)
+        tracker.catch_up()
         for stage in searcher.stages.values():
             tracker.log_trained(stage)
         tracker.close()

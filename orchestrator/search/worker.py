@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.jobs import Event, Job
-from orchestrator.worker import failure, make_trainer, send, trial_has_gpu
+from orchestrator.worker import await_the_stop, failure, mind_the_deadline, send, trial_trainer
+from trainers.errors import Paused
 from trainers.identity import Evaluation, Trial
 from trainers.records import Point
 
@@ -26,8 +27,9 @@ def _train_and_validate(evaluation: Evaluation, job: Job) -> None:
         midway = "val_accuracy" in point and point["step"] < trial.config.steps
         ranked = standing(trial, point["step"], point["val_accuracy"]) if midway else {}
         send(Event(trial.id, point), **ranked)
+        mind_the_deadline(job)
 
-    trainer = replace(make_trainer(evaluation, job, trial_has_gpu()), report=report)
+    trainer = replace(trial_trainer(evaluation, job), report=report)
     for trial in evaluation.trial.chain:
         record = trainer.train(trial)
         send(Event(trial.id), **standing(trial, trial.config.steps, record.val_accuracy))
@@ -39,5 +41,7 @@ def run_candidate(config: dict[str, Any]) -> None:
     (evaluation,) = job.evaluations
     try:
         _train_and_validate(evaluation, job)
+    except Paused:
+        await_the_stop(evaluation)
     except Exception as error:
         send(failure((job.storage.first_untrained(evaluation.trial) or evaluation.trial).id, error))

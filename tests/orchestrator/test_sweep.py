@@ -201,7 +201,7 @@ def test_an_interrupted_sweep_goes_on_from_its_checkpoint(tmp_path, stop):
         (["--set", "ways=13"], "validation split has 12 classes"),
         (["--set", "learning_rate=1"], "Unknown option"),
         (["--data", "nowhere"], "cub was not found"),
-        (["--storage", "s3://bucket/trials"], "must be a folder"),
+        (["--storage", "gs://bucket/trials"], "must be a folder"),
     ],
 )
 def test_s3_and_other_refusals_start_no_ray_and_write_nothing(tmp_path, flags, message):

@@ -44,7 +44,7 @@ def test_resuming_gives_the_undisturbed_numbers(synthetic, tmp_path, method, sta
     record_again, training_again = evaluate(config, synthetic, tmp_path / "resumed")
     assert (record_again.correct, training_again.history) == (record.correct, training.history)
     assert training_again.resumed == (stage == method)
-    assert not list(tmp_path.rglob("checkpoint.pt"))
+    assert not list(tmp_path.rglob("*checkpoint*"))
 
 
 def test_a_damaged_checkpoint_starts_the_trial_again(synthetic, tmp_path):

@@ -1,0 +1,32 @@
+"""When a sweep stops by itself, and why."""
+
+import math
+from dataclasses import dataclass
+
+from trainers.cli import FAILED, INTERRUPTED
+
+WAIT_MINUTES = 30.0
+
+
+class Stopped(Exception):
+    """The sweep ended early with nothing lost. Repeating its command goes on."""
+
+    def __init__(self, reason: str, status: int = FAILED) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Limits:
+    # As time.time(), because workers on other nodes read it.
+    deadline: float = math.inf
+    wait_minutes: float = WAIT_MINUTES
+
+    def out_of_time(self) -> Stopped:
+        return Stopped("the time that --max-hours gave has passed", INTERRUPTED)
+
+    def no_workers(self, advice: str = "") -> Stopped:
+        return Stopped(
+            f"no node that can hold a trial has been up for {self.wait_minutes:g} minutes "
+            f"(--wait-minutes). `ray status` and `ray monitor` say why{advice}"
+        )

@@ -1,0 +1,34 @@
+"""Errors that come from the world around a sweep, put as a reason to repeat its command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from orchestrator.limits import Stopped
+from trainers.disk import FULL
+from trainers.errors import Refusal, StorageFault
+
+# By name, because importing them is slow and may be needless.
+TRACKING_LIBRARIES = ("mlflow", "sqlalchemy", "sqlite3", "requests")
+
+
+def _reason(error: BaseException | None) -> str | None:
+    if error is None:
+        return None
+    first_line = str(error).partition("\n")[0].rstrip(".")
+    if isinstance(error, StorageFault):
+        return first_line
+    if isinstance(error, OSError) and error.errno in FULL:
+        return f"a disk is full ({first_line})"
+    if type(error).__module__.partition(".")[0] in TRACKING_LIBRARIES:
+        return f"MLflow failed ({first_line}). The storage holds what has finished"
+    return _reason(error.__cause__)
+
+
+@contextmanager
+def stopping_at_outages() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, Refusal) and (reason := _reason(error)):
+            raise Stopped(reason) from error
+        raise
