@@ -17,6 +17,7 @@ from orchestrator.limits import Limits
 from orchestrator.nodes import Node as Node
 from orchestrator.nodes import growth, nodes_up
 from orchestrator.progress import counted, say
+from orchestrator.reaper import Reaper
 from trainers.errors import Refusal
 from trainers.machine import survey
 
@@ -187,9 +188,11 @@ def _cluster_allotment(request: Request, limits: Limits) -> Allotment:
 @contextmanager
 def connect(place: str | Node, request: Request, limits: Limits) -> Iterator[Allotment]:
     """Ray runs until the block ends."""
+    reaper = Reaper()
     try:
         if isinstance(place, Node):
-            start_local_ray(place)
+            with reaper.marking():
+                start_local_ray(place)
             yield _local_allotment(place, request, limits)
         else:
             _join(place)
@@ -197,3 +200,4 @@ def connect(place: str | Node, request: Request, limits: Limits) -> Iterator[All
     finally:
         if ray := sys.modules.get("ray"):
             ray.shutdown()
+        reaper.reap()

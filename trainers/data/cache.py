@@ -49,6 +49,10 @@ def decoded(catalog: Catalog, image_size: int) -> Decoded:
 def _decode_into(path: Path, catalog: Catalog, side: int) -> None:
     layout = [("pixels", "u1", (side, side, 3)), ("parts", "<f4", (len(catalog.part_names), 2))]
     records = np.lib.format.open_memmap(path, "w+", np.dtype(layout, align=True), (catalog.size,))
+    if hasattr(os, "posix_fallocate"):
+        # A full disk then raises an error here, where a mapped page would kill the process.
+        with path.open("rb+") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
 
     def decode(index: int) -> None:
         image, in_pixels = catalog.read(index)
