@@ -13,6 +13,8 @@ from torch.nn import functional as F
 
 # So many windows fit in a core's own cache.
 PIXELS_A_CHUNK = 10_000
+# A whole batch's full-size maps, their gradients and oneDNN's copies would be a worker's peak.
+IMAGES_A_CHUNK = 16
 
 
 def _windows(images: Tensor, conv: nn.Conv2d) -> Tensor:
@@ -57,9 +59,8 @@ def _folded(images: Tensor, conv: nn.Conv2d, norm: Any, pool: nn.Module) -> Tens
     with torch.autocast("cpu", enabled=False):
         mean, variance = _statistics(images, conv, norm)
     gain = norm.weight * (variance + norm.eps).rsqrt()
-    maps: Tensor = pool(
-        F.conv2d(images, conv.weight * gain.view(-1, 1, 1, 1), padding=conv.padding)
-    )
+    weights, chunks = conv.weight * gain.view(-1, 1, 1, 1), images.split(IMAGES_A_CHUNK)
+    maps = torch.cat([pool(F.conv2d(each, weights, padding=conv.padding)) for each in chunks])
     # Adding float32 to bfloat16 maps is many times slower than adding like to like.
     return maps.add_((norm.bias - mean * gain).view(-1, 1, 1).to(maps.dtype))
 
