@@ -69,7 +69,8 @@ worker_setup_commands:
 
 head_start_ray_commands:
   - ray stop
-  - ray start --head --port=6379 --include-dashboard=false --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+  # The first autoscaler, which is the one that the lab drill tests.
+  - RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --include-dashboard=false --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
   - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -28,7 +28,8 @@ setup_commands:
 
 head_start_ray_commands:
   - ray stop
-  - ray start --head --port=6379 --include-dashboard=false --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+  # Ray's second autoscaler never sees a lab's head as running, and so starts no worker.
+  - RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --include-dashboard=false --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
   - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

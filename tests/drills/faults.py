@@ -18,11 +18,11 @@ from itertools import cycle
 from pathlib import Path
 
 import psutil
-import typer
 import yaml
 
 from orchestrator.store import TABLES
 from tests.helpers import ROOT, TINY, runs_in, store_in, wait_for
+from trainers.cli import run_command
 from trainers.tensor_files import from_bytes
 
 STAGES = ("fewxat_agent", "comet", "fewxat", "incopon")
@@ -207,4 +207,4 @@ def main(folder: Path, faults: int = 20, seed: int = 0, episodes: int = 600):
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run_command(main)

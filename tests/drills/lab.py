@@ -16,14 +16,14 @@ from pathlib import Path
 import psutil
 import requests
 import torch
-import typer
 import yaml
 
 from tests.drills.machines import ADDRESSES, USER, Machine, lay_the_network, seal_off
 from tests.helpers import ROOT, report, runs_in, tiny_flags, wait_for, write_cub
+from trainers.cli import run_command
 
 SEEDS = 4
-FLAGS = tiny_flags(train_episodes=2000, val_every=100)
+FLAGS = tiny_flags("device", train_episodes=3000, val_every=100)
 UI_PORT = 5000
 
 
@@ -187,4 +187,4 @@ def main(folder: Path):
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run_command(main)

@@ -28,7 +28,8 @@ hostname "$1"
 ip link set lo up
 ip address add "$2/24" dev eth0
 ip link set eth0 up
-for own in /tmp /run /dev/shm; do mount -t tmpfs tmpfs $own; done
+for own in /run /dev/shm; do mount -t tmpfs tmpfs $own; done
+mount --bind "$(mktemp -d "disks/$1-tmp.XXX")" /tmp
 mkdir /run/sshd
 mount --bind "disks/$1" home
 mount -t tmpfs tmpfs disks

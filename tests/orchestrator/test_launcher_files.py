@@ -8,7 +8,7 @@ import yaml
 from ray.autoscaler._private.commands import _bootstrap_config
 from ray.autoscaler._private.providers import _get_node_provider
 from ray.autoscaler._private.util import prepare_config, validate_config
-from ray.autoscaler.tags import TAG_RAY_NODE_KIND, TAG_RAY_USER_NODE_TYPE
+from ray.autoscaler.tags import TAG_RAY_LAUNCH_CONFIG, TAG_RAY_NODE_KIND, TAG_RAY_USER_NODE_TYPE
 
 from orchestrator.nodes import Growth, Node
 from tests.helpers import ROOT
@@ -63,12 +63,21 @@ def test_aws_gets_spot_gpus_with_only_ssh_open_and_keeps_the_heads_disk(tmp_path
         config = read("cluster.yaml", AMI=image, BUCKET="my-trials")
         config = _bootstrap_config(config, no_config_cache=True)
         provider = _get_node_provider(config["provider"], config["cluster_name"], use_cache=False)
+
+        def launch(name, role):
+            tags = {
+                TAG_RAY_NODE_KIND: role,
+                TAG_RAY_USER_NODE_TYPE: name,
+                TAG_RAY_LAUNCH_CONFIG: "0",
+            }
+            node_config = config["available_node_types"][name]["node_config"]
+            (instance_id,) = provider.create_node(node_config, tags, 1)
+            return ec2.Instance(instance_id)
+
         made = {}
         for name, kind in config["available_node_types"].items():
             role = "head" if name == "head" else "worker"
-            tags = {TAG_RAY_NODE_KIND: role, TAG_RAY_USER_NODE_TYPE: name}
-            (instance_id,) = provider.create_node(kind["node_config"], tags, 1)
-            made[name] = ec2.Instance(instance_id)
+            made[name] = launch(name, role)
             assert made[name].iam_instance_profile["Arn"].endswith(f"/fewshot-{role}")
             assert (made[name].instance_lifecycle == "spot") == (role == "worker")
             assert kind.get("min_workers", 0) == 0
@@ -85,6 +94,4 @@ def test_aws_gets_spot_gpus_with_only_ssh_open_and_keeps_the_heads_disk(tmp_path
         assert provider.non_terminated_nodes({}) == []
         made["head"].reload()
         assert made["head"].state["Name"] == "stopped"
-        head, tags = config["available_node_types"]["head"], {TAG_RAY_NODE_KIND: "head"}
-        tags |= {TAG_RAY_USER_NODE_TYPE: "head"}
-        assert list(provider.create_node(head["node_config"], tags, 1)) == [made["head"].id]
+        assert launch("head", "head").id == made["head"].id

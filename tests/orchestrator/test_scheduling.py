@@ -59,12 +59,16 @@ def test_trials_share_a_gpu_by_the_fraction_that_they_ask_for(tmp_path):
 def scaled_to_zero(tmp_path_factory):
     """Ray's autoscaler, with the provider that starts its workers on this machine."""
     home, port = tmp_path_factory.mktemp("head"), free_port()
-    head_id = "f" * 51 + "00000"
     config = {
         "cluster_name": "scaled-to-zero",
         "max_workers": 1,
+        "idle_timeout_minutes": 5,
+        "cluster_synced_files": [],
+        "file_mounts_sync_continuously": False,
         "provider": {
-            "type": "fake_multinode",
+            # By its class, as Ray's wheel lacks a file that this provider needs when named by type.
+            "type": "external",
+            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
             "gcs_address": f"{LOOPBACK}:{port}",
             **dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters"], True),
             "disable_launch_config_check": True,
@@ -92,9 +96,7 @@ def scaled_to_zero(tmp_path_factory):
         env = joining | {
             "RAY_USAGE_STATS_REPORT_URL": "off",
             "RAY_FAKE_CLUSTER": "1",
-            "RAY_enable_autoscaler_v2": "1",
-            "RAY_CLOUD_INSTANCE_ID": head_id,
-            "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head_id,
+            "RAY_enable_autoscaler_v2": "0",
             "AUTOSCALER_UPDATE_INTERVAL_S": "1",
         }
         flags = [
