@@ -6,8 +6,8 @@ import pandas as pd
 
 from orchestrator.captions import caption
 from orchestrator.intervals import Estimate, mean_and_interval
-from orchestrator.manifest import Cell, Manifest, TableManifest
-from orchestrator.verdicts import Finding, judge, observed
+from orchestrator.manifest import TIMES, Cell, Manifest, TableManifest
+from orchestrator.verdicts import Finding, has, judge, observed
 from orchestrator.verdicts import Records as Records
 from trainers.data.datasets import SYNTHETIC
 from trainers.records import EvaluationRecord
@@ -29,6 +29,21 @@ class Figure:
     seconds: float | None = None
     # None with one seed.
     seconds_ci95: float | None = None
+    # Of the explanations.
+    score: float | None = None
+    score_ci95: float | None = None
+    measure: str = "accuracy"
+
+    @property
+    def estimate(self) -> tuple[float | None, float | None]:
+        """Whichever it has, with its interval."""
+        if self.measure in TIMES:
+            return self.seconds, self.seconds_ci95
+        return (
+            (self.accuracy, self.ci95)
+            if self.measure == "accuracy"
+            else (self.score, self.score_ci95)
+        )
 
 
 @dataclass(frozen=True)
@@ -43,22 +58,33 @@ class Table:
 
 
 def _records(cell: Cell, records: Records) -> list[EvaluationRecord]:
-    return [records[each] for each in cell.evaluations if each and each in records]
+    found = (records[each] for each in cell.evaluations if each and each in records)
+    return [record for record in found if has(record, cell.measure)]
 
 
 def _figure(cell: Cell, records: Records, planned: int) -> Figure:
     scores = [observed(record, cell.measure) for record in _records(cell, records)]
     dataset = str(cell.options["dataset"])
     figure = Figure(
-        cell.row, cell.column, dataset, None, None, len(scores), planned, cell.published
+        cell.row,
+        cell.column,
+        dataset,
+        None,
+        None,
+        len(scores),
+        planned,
+        cell.published,
+        measure=cell.measure,
     )
     if not scores:
         return figure
+    if cell.measure in TIMES:
+        time = Estimate.of(scores)
+        return replace(figure, seconds=time.mean, seconds_ci95=time.half_width())
+    mean, ci95 = mean_and_interval(scores)
     if cell.measure == "accuracy":
-        accuracy, ci95 = mean_and_interval(scores)
-        return replace(figure, accuracy=accuracy, ci95=ci95)
-    time = Estimate.of(scores)
-    return replace(figure, seconds=time.mean, seconds_ci95=time.half_width())
+        return replace(figure, accuracy=mean, ci95=ci95)
+    return replace(figure, score=mean, score_ci95=ci95)
 
 
 def compile_table(table: TableManifest, records: Records) -> Table:
@@ -73,7 +99,7 @@ def compile_table(table: TableManifest, records: Records) -> Table:
         caption=caption(table, cells, seeds, sorted({record.hardware for record in used})),
         budget=table.budget,
         figures=[_figure(cell, records, seeds) for cell in table.cells],
-        of_times=cells[0].measure != "accuracy",
+        of_times=cells[0].measure in TIMES,
         findings=judge(table, records),
     )
 

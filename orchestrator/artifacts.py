@@ -1,6 +1,7 @@
 """Copying a trained trial's files between the storage and its MLflow run."""
 
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -16,8 +17,12 @@ def _files(storage: Storage, trial: Trial) -> tuple[Path, Path]:
 
 
 def copy_to_run(storage: Storage, trial: Trial, client: MlflowClient, run_id: str) -> None:
+    log_files(storage, _files(storage, trial), client, run_id)
+
+
+def log_files(storage: Storage, paths: Iterable[Path], client: MlflowClient, run_id: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for path in _files(storage, trial):
+        for path in paths:
             if (content := storage.files.read(path)) is None:
                 raise StorageFault(f"{storage.files.name(path)} has vanished")
             Path(folder, path.name).write_bytes(content)

@@ -1,10 +1,20 @@
 """What a reader must know about a table's figures."""
 
-from orchestrator.manifest import Cell, DataSummary, TableManifest
+from orchestrator.manifest import TIMES, Cell, DataSummary, TableManifest
+from trainers.config import TIMM
+from trainers.explain.names import EPISODES, PCK_RADIUS, QUERIES
 
 PAPER_BUDGET = "paper"
 # Overrides that leave a run as comparable with the paper as it was.
-NEUTRAL_OVERRIDES = {"device", "seed"}
+NEUTRAL_OVERRIDES = {"device", "seed", "score_explanations"}
+SCORE_MEANINGS = {
+    "coverage": "coverage is the visible parts that lie in a patch",
+    "pck": f"pck is the visible parts found within {PCK_RADIUS} of the view's side, and "
+    "pck_mean_place the same for always guessing a part's mean place",
+    "faithfulness": "lost_ranked is the accuracy lost by greying out what the explanation ranks "
+    "highest, lost_random by greying out as much at random, and faithfulness their difference",
+}
+PRETRAINED = "A pretrained encoder may have seen the test classes, or these very photos."
 
 
 def _has_full_size(data: DataSummary) -> bool:
@@ -16,6 +26,8 @@ def _describe(data: DataSummary, by_class: bool) -> str:
     classes = f"{base} base, {validation} validation and {novel} novel"
     counts = f"{classes if by_class else sum(data.classes)} classes, {data.images:,} images"
     counts += f"; {data.caveat}" if data.caveat else ""
+    if data.own:
+        return f"the folder {data.title} ({counts})"
     if data.full_size is None:
         return f"{data.title} creatures, not photos ({counts})"
     if _has_full_size(data):
@@ -34,7 +46,7 @@ def _comparability(table: TableManifest, data: list[DataSummary]) -> str:
         reasons.append("options are overridden")
     if table.own_options is not None:
         reasons.append("the sweep file is not a shipped one")
-    if table.cells[0].measure != "accuracy":
+    if table.cells[0].measure in TIMES:
         reasons.append("times depend on the hardware and the code")
     return f"Not comparable with the paper's figures: {'; '.join(reasons)}." if reasons else ""
 
@@ -76,11 +88,21 @@ def _interval(seeds: int, of_times: bool, unit: str) -> str:
     )
 
 
+def _scores(cells: list[Cell]) -> str:
+    measures = {cell.measure for cell in cells}
+    if not (meanings := [text for name, text in SCORE_MEANINGS.items() if name in measures]):
+        return ""
+    return (
+        f"The other scores (%) are on up to {EPISODES} of those episodes and {QUERIES} queries a "
+        f"class: {'; '.join(meanings)}."
+    )
+
+
 def caption(table: TableManifest, cells: list[Cell], seeds: int, hardware: list[str]) -> str:
     # Cells of manifest format 1 have no task.
     classifying = [cell for cell in cells if cell.options.get("task") == "classification"]
     episodic = [cell for cell in cells if cell.options.get("task") != "classification"]
-    of_times = cells[0].measure != "accuracy"
+    of_times = cells[0].measure in TIMES
     data = [table.data[name] for name in dict.fromkeys(str(c.options["dataset"]) for c in cells)]
     lengths = [f"{_option(episodic, 'train_episodes')} training episodes"] if episodic else []
     lengths += [f"{_option(classifying, 'epochs')} epochs"] if classifying else []
@@ -90,6 +112,7 @@ def caption(table: TableManifest, cells: list[Cell], seeds: int, hardware: list[
     published = any(cell.published for cell in cells)
     sentences = [
         _what(episodic, classifying, of_times),
+        _scores(cells),
         f"Data: {'; '.join(_describe(each, by_class=bool(episodic)) for each in data)}.",
         f"Budget: {table.budget} ({' or '.join(lengths)}, "
         f"{_option(cells, 'backbone')} at {_option(cells, 'image_size')} px).",
@@ -98,6 +121,7 @@ def caption(table: TableManifest, cells: list[Cell], seeds: int, hardware: list[
         overrides and f"Overrides: {overrides}.",
         f"Hardware: {'; '.join(hardware)}." if hardware else "",
         departures and f"Departures from the paper: {departures}.",
+        PRETRAINED if any(str(c.options["backbone"]).startswith(TIMM) for c in cells) else "",
         table.note,
         f"Published figures: {table.citation}." if published else "",
         _comparability(table, data),

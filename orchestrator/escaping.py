@@ -2,6 +2,8 @@
 
 import re
 
+from trainers.words import spreadsheet_text as spreadsheet_text
+
 LATEX_ESCAPES = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
     # In braces, so that a row's first character is not read as an argument of the \\ before it.
@@ -26,10 +28,6 @@ def markdown_text(text: str) -> str:
     # An underscore inside a word is never emphasis.
     escaped = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
-def spreadsheet_text(text: str) -> str:
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
 def markdown_grid(lines: list[list[str]], rule: list[str], padding: str) -> str:

@@ -11,6 +11,8 @@ from trainers.data.datasets import dataset_kind
 from trainers.errors import Refusal, hint
 from trainers.methods import check_option_names, option_names
 
+SCORED = "score_explanations"
+
 
 @dataclass(frozen=True)
 class GridCell:
@@ -99,6 +101,8 @@ def _grid(spec: TableSpec, budget: Budget, overrides: dict[str, str], seeds: int
             given = spec.options | columns[column].options | line.options | forced
             if spec.measure == "time" and given.setdefault("timed", "yes") != "yes":
                 raise Refusal("a table of times takes only timed runs. Leave timed alone.")
+            if spec.measure == "explanations" and given.setdefault(SCORED, "yes") != "yes":
+                raise Refusal(f"a table of explanations needs their scores. Leave {SCORED} alone.")
             has = option_names(given.get("method", DEFAULT_METHOD))
             config = budget.resolve({key: given[key] for key in given if key in has})
             configs = [replace(config, seed=config.seed + n) for n in range(seeds)]

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ class Job:
     storage: Storage
     threads: int
     deadline: float = math.inf
+    # Where the command was typed, from which a user's own folder is named.
+    here: Path = field(default_factory=Path.cwd)
 
     @property
     def is_timed(self) -> bool:
@@ -36,7 +38,7 @@ class Job:
     def __reduce__(self) -> tuple[Any, ...]:
         # By their options, since a worker has a plugin's classes only once it has installed it.
         described = [(each.config.values(), each.fingerprint) for each in self.evaluations]
-        rest = self.data, self.storage, self.threads, self.deadline
+        rest = self.data, self.storage, self.threads, self.deadline, self.here
         return _rebuilt, (plugins.installed(), described, *rest)
 
 

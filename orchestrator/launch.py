@@ -10,7 +10,7 @@ from orchestrator.plan import Plan
 from orchestrator.progress import say
 from trainers.config import Config
 from trainers.data.cache import decoded
-from trainers.machine import EMULATED, survey
+from trainers.machine import EMULATED, require_encoder, survey
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,9 @@ class Launch:
         devices = {"cpu" if self.gpus == 0 else c.device for c in configs if c.in_bfloat16}
         if isinstance(place, cluster.Node) and "float32" in map(survey().best_precision, devices):
             say(EMULATED)
+        for encoder, size in {(c.backbone, c.image_size) for c in configs if c.pretrained}:
+            say(f"Fetching {encoder}.")
+            require_encoder(encoder, size)
         for name, size in dict.fromkeys((config.dataset, config.image_size) for config in configs):
             say(f"Preparing {name} at {size} px.")
             decoded(plan.catalogs[name], size)

@@ -5,13 +5,19 @@ from dataclasses import asdict, dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
 
+from trainers.explain.names import FAITHFULNESS, LOCALISATION
 from trainers.options import Value
 from trainers.records import check_format
 
 # 2 added the fields that have defaults.
 MANIFEST_FORMAT = 2
 # What a table of each kind shows in each of its file's columns.
-MEASURES = {"accuracy": ("accuracy",), "time": ("training", "testing", "agent")}
+MEASURES = {
+    "accuracy": ("accuracy",),
+    "time": ("training", "testing", "agent"),
+    "explanations": ("accuracy", "coverage", *LOCALISATION, *FAITHFULNESS),
+}
+TIMES = MEASURES["time"]
 
 
 @dataclass(frozen=True)
@@ -21,9 +27,10 @@ class DataSummary:
     # Base, validation, novel.
     classes: list[int]
     images: int
-    # Classes and images in the published benchmark; None for synthetic data.
+    # Classes and images in the published benchmark; None for synthetic data and a user's own.
     full_size: list[int] | None
     caveat: str = ""
+    own: bool = False
 
 
 @dataclass(frozen=True)

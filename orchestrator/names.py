@@ -30,5 +30,6 @@ def metric_suffix(evaluation: Evaluation) -> str:
         f".{name}-{show(value)}"
         for name, declared in options_of(type(evaluation.config)).items()
         if declared.spec.role is Role.SCORING
+        and name != "score_explanations"
         and (value := getattr(evaluation.config, name)) != declared.default
     )

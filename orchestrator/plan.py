@@ -1,7 +1,7 @@
 """From a sweep file and flags to the trials that it needs. Only plugins import torch."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,8 @@ from trainers import plugins
 from trainers.budgets import Budget
 from trainers.config import Config
 from trainers.data.catalog import SPLITS, Catalog
-from trainers.data.datasets import check_fit, dataset_kind, open_datasets
+from trainers.data.datasets import check_fit, dataset_kind, is_own, open_datasets
+from trainers.explain.names import SCORES, scores_of
 from trainers.identity import Evaluation, Trial, digest
 from trainers.options import split_pairs
 
@@ -53,20 +54,37 @@ def _summary(catalog: Catalog) -> DataSummary:
     kind = dataset_kind(catalog.name)
     classes = [len(catalog.split(split)) for split in SPLITS]
     full_size = list(kind.full_size) if kind.full_size else None
+    marked = None if catalog.marked is None else int(catalog.marked.sum())
+    caveat = catalog.caveat if marked is None else f"parts are marked on {marked:,}"
     return DataSummary(
-        kind.title, catalog.fingerprint, classes, catalog.size, full_size, catalog.caveat
+        kind.title,
+        catalog.fingerprint,
+        classes,
+        catalog.size,
+        full_size,
+        caveat,
+        is_own(catalog.name),
     )
 
 
-def _cells(grid: Grid, chosen: dict[Config, Evaluation]) -> Iterator[Cell]:
+def _has(config: Config, measure: str, catalogs: dict[str, Catalog]) -> bool:
+    if measure not in SCORES:
+        return measure != "agent" or bool(config.first_stage())
+    has_parts = config.dataset not in catalogs or bool(catalogs[config.dataset].part_names)
+    return not config.classifies and measure in scores_of(config.explains_by, has_parts)
+
+
+def _cells(
+    grid: Grid, chosen: dict[Config, Evaluation], catalogs: dict[str, Catalog]
+) -> Iterator[Cell]:
     spec = grid.spec
     for cell, measure in itertools.product(grid.cells, MEASURES[spec.measure]):
         first = cell.configs[0]
-        if measure == "agent" and not first.first_stage():
+        if not _has(first, measure, catalogs):
             continue
         yield Cell(
             cell.row,
-            cell.column if measure == "accuracy" else f"{cell.column}: {measure}",
+            cell.column if spec.measure == "accuracy" else f"{cell.column}: {measure}",
             first.values(),
             published_figure(spec.published, cell.published_row, first, measure),
             first.departures(),
@@ -78,7 +96,7 @@ def _cells(grid: Grid, chosen: dict[Config, Evaluation]) -> Iterator[Cell]:
 def _table_manifest(
     grid: Grid, budget: str, chosen: dict[Config, Evaluation], catalogs: dict[str, Catalog]
 ) -> TableManifest:
-    spec, cells = grid.spec, list(_cells(grid, chosen))
+    spec, cells = grid.spec, list(_cells(grid, chosen, catalogs))
     # With the data set's name for a fingerprint, an id covers the options and the revisions.
     definition = [
         (cell.row, cell.column, Evaluation(cell.configs[0], cell.configs[0].dataset).id)
@@ -86,6 +104,9 @@ def _table_manifest(
     ]
     if spec.measure != "accuracy":
         definition.append((spec.measure, "", ""))
+    if any(cell.measure in SCORES for cell in cells):
+        # Which scores there are depends on whether the data has parts.
+        definition += [(cell.row, cell.column, "") for cell in cells]
     used = [config.dataset for cell in grid.cells for config in cell.configs if config in chosen]
     return TableManifest(
         name=spec.name,
@@ -112,7 +133,9 @@ def make_plan(
     redo: Sequence[str] = (),
     seeds: int | None = None,
     download: bool = False,
+    tell: Callable[[str], None] = lambda notice: None,
 ) -> Plan:
+    """`tell` gets what the user should know of the data."""
     load_plugins(sweep)
     seeds = seeds or budget.seeds
     grids = resolve_grids(sweep, budget, split_pairs(overrides), seeds)
@@ -122,6 +145,8 @@ def make_plan(
     again = Filter.read("--redo", redo, [config.values() for config in configs])
 
     catalogs = open_datasets(dict.fromkeys(config.dataset for config in configs), data, download)
+    for notice in (each for catalog in catalogs.values() for each in catalog.review()):
+        tell(notice)
     for config in configs:
         check_fit(catalogs[config.dataset], config)
     chosen = {

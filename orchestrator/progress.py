@@ -10,6 +10,7 @@ from rich.live import Live
 from rich.text import Text
 
 from trainers.identity import Trial
+from trainers.words import counted as counted
 
 SECONDS_BETWEEN_LOG_LINES = 30
 MAX_RUNNING_SHOWN = 8
@@ -23,10 +24,6 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @dataclass

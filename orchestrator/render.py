@@ -15,6 +15,7 @@ from orchestrator.escaping import (
     markdown_text,
     spreadsheet_text,
 )
+from trainers.explain.names import SCORES
 
 MISSING = "missing"
 NOTHING = "-"
@@ -28,14 +29,15 @@ def _time(seconds: float, ci95: float | None) -> str:
     return f"{seconds / scale:.{digits}f}{interval} {unit}"
 
 
-def _ours(figure: Figure) -> str:
+def cell_text(figure: Figure) -> str:
     if not figure.seeds:
         return MISSING
     partial = figure.seeds < figure.planned_seeds
     seeds = f" ({figure.seeds} of {figure.planned_seeds} seeds)" if partial else ""
     if figure.seconds is not None:
         return _time(figure.seconds, figure.seconds_ci95) + seeds
-    return f"{figure.accuracy:.1f} ± {figure.ci95:.1f}{seeds}"
+    mean, ci95 = figure.estimate
+    return f"{mean:.1f} ± {ci95:.1f}{seeds}"
 
 
 def _blocks(table: Table) -> tuple[list[str], list[list[list[str]]]]:
@@ -44,7 +46,9 @@ def _blocks(table: Table) -> tuple[list[str], list[list[list[str]]]]:
     blocks = []
     for column in dict.fromkeys(figure.column for figure in table.figures):
         figures = {figure.row: figure for figure in table.figures if figure.column == column}
-        block = [[column, *(_ours(figures[row]) if row in figures else NOTHING for row in rows)]]
+        block = [
+            [column, *(cell_text(figures[row]) if row in figures else NOTHING for row in rows)]
+        ]
         unit = " h" if table.of_times else ""
         if published := {row: f.published + unit for row, f in figures.items() if f.published}:
             block.append(["published", *(published.get(row, NOTHING) for row in rows)])
@@ -55,6 +59,11 @@ def _blocks(table: Table) -> tuple[list[str], list[list[list[str]]]]:
 def _lines(rows: list[str], blocks: list[list[list[str]]]) -> list[list[str]]:
     columns = [["", *rows], *(column for block in blocks for column in block)]
     return [list(line) for line in zip(*columns, strict=True)]
+
+
+def grid_of(table: Table) -> list[list[str]]:
+    """The headings, then each row with its label first."""
+    return _lines(*_blocks(table))
 
 
 def print_table(table: Table, console: Console) -> None:
@@ -81,7 +90,7 @@ def print_table(table: Table, console: Console) -> None:
 
 
 def to_markdown(table: Table, padding: str = "") -> str:
-    lines = _lines(*_blocks(table))
+    lines = grid_of(table)
     grid = markdown_grid(lines, ["---", *["---:"] * (len(lines[0]) - 1)], padding)
     text = f"### {markdown_text(table.title)}\n\n{grid}\n\n{markdown_text(table.caption)}\n"
     return text + render_claims.to_markdown(table.findings, padding)
@@ -89,7 +98,7 @@ def to_markdown(table: Table, padding: str = "") -> str:
 
 def to_csv(table: Table) -> str:
     """A line for each cell, at full precision."""
-    lines = []
+    lines, scored = [], any(figure.measure in SCORES for figure in table.figures)
     for figure in table.figures:
         published, _, published_ci95 = (figure.published or "").partition(" ± ")
         times = {"seconds": figure.seconds, "seconds_ci95": figure.seconds_ci95}
@@ -107,13 +116,14 @@ def to_csv(table: Table) -> str:
                 "caption": table.caption,
             }
             | (times if table.of_times else {})
+            | ({"score": figure.score, "score_ci95": figure.score_ci95} if scored else {})
         )
     return pd.DataFrame(lines).to_csv(index=False, lineterminator="\n")
 
 
 def to_latex(table: Table) -> str:
     """A float for `\\input`. It needs the booktabs and graphicx packages."""
-    lines = _lines(*_blocks(table))
+    lines = grid_of(table)
     header, *body = map(latex_line, lines)
     tabular = [
         rf"\begin{{tabular}}{{l{'r' * (len(lines[0]) - 1)}}}",

@@ -10,6 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from orchestrator.escaping import latex_line, latex_text, markdown_grid, spreadsheet_text
+from orchestrator.manifest import TIMES
 from orchestrator.verdicts import Finding
 
 HEADER = ["column", "difference [95% interval]", "p", "verdict"]
@@ -35,14 +36,14 @@ def _cells(finding: Finding) -> list[str]:
     if mean is not None:
         difference = f"{mean:+.2f}"
         difference += "" if half is None else f" [{mean - half:.2f}, {mean + half:.2f}]"
-        difference += "" if finding.measure == "accuracy" else " s"
+        difference += " s" if finding.measure in TIMES else ""
     if p_value is not None:
         p = f"{p_value:.3f}" if p_value >= LEAST_P_SHOWN else f"<{LEAST_P_SHOWN}"
     verdict = finding.verdict + (f" ({finding.reason})" if finding.reason else "")
     return [finding.comparison.column, difference, p, verdict]
 
 
-def _groups(findings: list[Finding]) -> Iterator[tuple[str, list[list[str]]]]:
+def by_claim(findings: list[Finding]) -> Iterator[tuple[str, list[list[str]]]]:
     for heading, group in itertools.groupby(findings, _heading):
         yield heading, [_cells(each) for each in group]
 
@@ -51,7 +52,7 @@ def print_claims(findings: list[Finding], console: Console) -> None:
     if not findings:
         return
     console.print(Text(f"\nClaims ({', '.join(HEADER)})", style="bold"), soft_wrap=True)
-    for heading, lines in _groups(findings):
+    for heading, lines in by_claim(findings):
         console.print(Text(heading), soft_wrap=True)
         grid = RichTable.grid(padding=(0, 2))
         for _ in HEADER:
@@ -67,7 +68,7 @@ def to_markdown(findings: list[Finding], padding: str = "") -> str:
         return ""
     lines = [
         [heading if index == 0 else "", *line]
-        for heading, group in _groups(findings)
+        for heading, group in by_claim(findings)
         for index, line in enumerate(group)
     ]
     rule = ["---", "---", "---:", "---:", "---"]
@@ -81,7 +82,7 @@ def to_csv(findings: list[Finding]) -> str:
             "row": spreadsheet_text(each.comparison.row),
             "against": spreadsheet_text(each.comparison.against),
             "column": spreadsheet_text(each.comparison.column),
-            "unit": "points" if each.measure == "accuracy" else "seconds",
+            "unit": "seconds" if each.measure in TIMES else "points",
             "margin": each.comparison.margin,
             "difference": each.difference,
             "ci95": each.ci95,
@@ -97,7 +98,7 @@ def to_csv(findings: list[Finding]) -> str:
 
 def to_latex(name: str, findings: list[Finding]) -> str:
     body = []
-    for heading, group in _groups(findings):
+    for heading, group in by_claim(findings):
         spanning = rf"\multicolumn{{4}}{{p{{0.9\linewidth}}}}{{{latex_text(heading)}}}"
         body += [rf"\midrule {spanning} \\", *map(latex_line, group)]
     caption = latex_text(f"{name}: claims. {METHOD}")

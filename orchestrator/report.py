@@ -35,7 +35,7 @@ def report(
 
     store = Store()
     manifest = recall(name, store.manifests(), budget, given, only or (), seeds)
-    write_results(manifest, store.evaluations()).print()
+    write_results(manifest, store.evaluations(), store).print()
     if manifest.left_out:
         flags = f"--budget {manifest.tables[0].budget} and these selectors"
         print(

@@ -9,6 +9,8 @@ from rich.console import Console
 from orchestrator import render, render_claims
 from orchestrator.aggregate import Records, Table, compile_table, evaluations_frame
 from orchestrator.manifest import Manifest
+from orchestrator.page.html import to_html
+from orchestrator.store import Store
 from trainers.errors import Refusal
 from trainers.files import atomic, require_writable, write_text
 
@@ -17,6 +19,7 @@ FOLDER = Path("results")
 RESERVED = "measured"
 FORMATS = {".md": render.to_markdown, ".csv": render.to_csv, ".tex": render.to_latex}
 CLAIMS = ".claims.csv"
+PAGE = "report.html"
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,8 @@ def results_folder(sweep: str) -> Path:
     return FOLDER / sweep
 
 
-def write_results(manifest: Manifest, records: Records) -> Results:
+def write_results(manifest: Manifest, records: Records, store: Store | None = None) -> Results:
+    """The page has curves and pictures if given the store that `records` came from."""
     folder = results_folder(manifest.sweep)
     results = Results([compile_table(table, records) for table in manifest.tables], [])
     # An earlier command's tables would pass for this one's. MLflow still has them.
@@ -52,6 +56,8 @@ def write_results(manifest: Manifest, records: Records) -> Results:
         if table.findings:
             results.files.append(claims)
             write_text(claims, render_claims.to_csv(table.findings))
+    results.files.append(folder / PAGE)
+    write_text(results.files[-1], to_html(manifest, results.tables, records, store))
     results.files.append(folder / "evaluations.parquet")
     with atomic(results.files[-1]) as draft:
         evaluations_frame(manifest, records).to_parquet(draft, engine="pyarrow", index=False)

@@ -15,13 +15,13 @@ from pathlib import Path
 import requests
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Experiment, Run, RunTag, ViewType
+from mlflow.entities import Experiment, Run, RunInfo, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from orchestrator.manifest import Manifest
-from orchestrator.relocation import artifacts_beside, repoint_artifacts
+from orchestrator.relocation import ARTIFACTS, artifacts_beside, repoint_artifacts
 from trainers.data.cache import cache_root
 from trainers.disk import DISK
 from trainers.errors import Refusal
@@ -82,6 +82,8 @@ class Store:
     """Reading creates nothing; the first write creates the store."""
 
     uri: str = field(default_factory=lambda: os.environ.get("MLFLOW_TRACKING_URI") or default_uri())
+    # The run of each evaluation that `evaluations` has returned.
+    holders: dict[str, RunInfo] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def file(self) -> Path | None:
@@ -101,6 +103,7 @@ class Store:
             logging.getLogger(noisy).setLevel(logging.WARNING)
         # Otherwise a server prints two links for every run, in the middle of the progress.
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
         # By default a request to an absent server takes minutes to fail, while every trial waits.
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
         if self.file:
@@ -198,8 +201,18 @@ class Store:
                 return
 
     def evaluations(self) -> dict[str, EvaluationRecord]:
-        oldest_first = reversed(list(self.runs(TRIALS)))
-        return {each.evaluation_id: each for run in oldest_first for each in evaluations_in(run)}
+        records = {}
+        for run in reversed(list(self.runs(TRIALS))):
+            for each in evaluations_in(run):
+                records[each.evaluation_id], self.holders[each.evaluation_id] = each, run.info
+        return records
+
+    def artifact(self, run: RunInfo, name: str, scratch: str) -> Path:
+        """Beside the database first, where it is if the folder has moved."""
+        within = Path(ARTIFACTS, run.run_id, "artifacts", name)
+        if self.file and (beside := self.file.parent / within).exists():
+            return beside
+        return Path(self.client.download_artifacts(run.run_id, name, scratch))
 
     def manifests(self) -> list[Manifest]:
         """The one most recently run first."""

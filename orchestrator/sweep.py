@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Annotated
 
 import typer
@@ -23,6 +23,7 @@ from trainers.budgets import load_budget
 from trainers.cli import FAILED, INTERRUPTED, BudgetFlag, DataFlag, DownloadFlag, run_command
 from trainers.data import datasets
 from trainers.errors import Refusal
+from trainers.options import split_pairs
 from trainers.storage import DEFAULT_FOLDER
 
 
@@ -143,15 +144,17 @@ def sweep(
     deadline = math.inf if max_hours is None else time.time() + 3600 * max_hours
     launch = Launch(address, cpus_per_trial, gpus_per_trial, Limits(deadline, wait_minutes))
     place = open_storage(storage)
+    own = datasets.names_own([split_pairs(overrides or ()), *chosen.every_options()])
     planned = partial(
         make_plan,
-        budget=load_budget(budget, has_data=data is not None),
+        budget=load_budget(budget, has_data=data is not None or own),
         data=(data or datasets.DEFAULT_FOLDER).absolute(),
         overrides=overrides or (),
         only=only or (),
         redo=redo or (),
         seeds=seeds,
         download=download and not (dry_run or estimate),
+        tell=cache(say),
     )
     flags = {"set": " ".join(overrides or ()), "only": " ".join(only or ()), "seeds": seeds}
     given = {flag: str(value) for flag, value in flags.items() if value}

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from orchestrator.manifest import MEASURES
 from orchestrator.published import published_tables
 from orchestrator.search.space import Space, read_space
 from orchestrator.shapes import as_choice, as_mapping, as_text, as_texts
+from trainers.data.benchmarks import DATASETS
 from trainers.errors import Refusal, unknown
 from trainers.yaml_text import read_yaml
 
@@ -59,6 +61,10 @@ class Sweep:
     plugins: list[tuple[str, Path]] = field(default_factory=list)
     # For a search, whose one table its winner fills.
     space: Space | None = None
+
+    def every_options(self) -> list[dict[str, str]]:
+        lines = (line.options for table in self.tables for line in table.rows + table.columns)
+        return [*lines, *(table.options for table in self.tables)]
 
 
 def shipped_names() -> list[str]:
@@ -117,6 +123,7 @@ class _Reader:
         if space or TABLE_KEYS & content.keys():
             if (other := self.source_of.setdefault(name.lower(), path)) != path:
                 raise Refusal(f"{other} and {path} both make a table {name!r}. Rename one.")
+            content = _with_folders_beside(content, path.parent)
             table = _table(name, title, content, bases[0] if bases else None)
             tables.append(replace(table, shipped=path.parent == SHIPPED.resolve()))
         if not tables:
@@ -125,6 +132,18 @@ class _Reader:
         plugins = [each for other in included + extended for each in other.plugins]
         plugins = list(dict.fromkeys(plugins + [(entry, path.parent) for entry in own]))
         return Sweep(name, title, list({t.name: t for t in tables}.values()), plugins, space)
+
+
+def _with_folders_beside(content: Any, folder: Path, key: str = "") -> Any:
+    """A user's data set that lies beside the file, named from the working directory instead."""
+    if isinstance(content, dict):
+        return {name: _with_folders_beside(each, folder, name) for name, each in content.items()}
+    if isinstance(content, list):
+        return [_with_folders_beside(each, folder, key) for each in content]
+    if key != "dataset" or content in DATASETS or folder == Path.cwd().resolve():
+        return content
+    beside = content and not Path(content).is_absolute() and (folder / content).is_dir()
+    return f".{os.sep}{os.path.relpath(folder / content)}" if beside else content
 
 
 def _space(content: dict[str, Any]) -> Space | None:

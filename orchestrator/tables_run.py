@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from orchestrator.best_models import best_models
 from orchestrator.driver import Driver
 from orchestrator.launch import Launch
 from orchestrator.plan import Plan
 from orchestrator.progress import say
-from orchestrator.results import results_folder, write_results
+from orchestrator.results import PAGE, results_folder, write_results
 from orchestrator.store import Store
 from orchestrator.sweep_run import record_manifest, record_tables
 from trainers.storage import Storage
@@ -31,12 +32,14 @@ def run_tables(
 
     records = store.evaluations()
     missing = sum(evaluation.id not in records for evaluation in plan.evaluations)
-    results = write_results(plan.manifest.selected(), records)
+    results = write_results(plan.manifest.selected(), records, store)
     results.files.extend(attachments)
     run_id = record_manifest(store, plan.manifest, flags)
     record_tables(store, run_id, results, "FAILED" if missing else "FINISHED")
     results.print()
-    say(f"\nThe tables are in {folder}. `mlflow ui` shows the runs.")
+    say(f"\nThe tables are in {folder}: open {PAGE} there. `mlflow ui` shows the runs.")
+    for line in best_models(plan, records, store):
+        say(line)
     for trial_id, reason in driver.failures.items():
         say(f"Failed: {driver.names[trial_id]}: {reason}")
     if missing:

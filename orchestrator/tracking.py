@@ -11,7 +11,7 @@ from pathlib import Path
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag, ViewType
 
 import trainers
-from orchestrator.artifacts import copy_from_run, copy_to_run
+from orchestrator.artifacts import copy_from_run, copy_to_run, log_files
 from orchestrator.names import metric_suffix, trial_name
 from orchestrator.progress import say
 from orchestrator.store import (
@@ -247,8 +247,12 @@ class Tracker:
             f"test_ci95{suffix}": record.ci95,
             f"test_seconds{suffix}": record.test_seconds,
         }
+        figures |= {f"{name}{suffix}": mean for name, mean in record.mean_scores.items()}
+        client, run_id = self.store.client, self._run_id(evaluation.trial)
+        pictures = (self.storage.folder(evaluation.trial) / name for name in record.pictures)
+        log_files(self.storage, filter(self.storage.files.exists, pictures), client, run_id)
         tags = long_tags(EVALUATION_TAG + evaluation.id, record.to_json())
-        self.store.client.log_batch(self._run_id(evaluation.trial), _metrics(figures), tags=tags)
+        client.log_batch(run_id, _metrics(figures), tags=tags)
         self.evaluated.add(evaluation.id)
 
     def log_failure(self, trial: Trial, reason: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from orchestrator.intervals import ALPHA, Estimate, holm
-from orchestrator.manifest import Cell, Comparison, TableManifest
+from orchestrator.manifest import TIMES, Cell, Comparison, TableManifest
 from trainers.records import EvaluationRecord
 
 Records = Mapping[str, EvaluationRecord]
@@ -32,14 +32,22 @@ def observed(record: EvaluationRecord, measure: str) -> list[float]:
     """A figure for each test episode, or one time in seconds."""
     if measure == "accuracy":
         return record.episode_accuracies
+    if measure not in TIMES:
+        return record.scores.get(measure, [])
     *earlier, last = record.stage_seconds
     return [{"training": last, "testing": record.test_seconds, "agent": sum(earlier)}[measure]]
+
+
+def has(record: EvaluationRecord, measure: str) -> bool:
+    """A score against true parts needs two episodes that show some, for its interval."""
+    return measure in TIMES or len(observed(record, measure)) > 1
 
 
 def _uncorrected(comparison: Comparison, cell: Cell, rival: Cell, records: Records) -> Finding:
     seeds = zip(cell.evaluations, rival.evaluations, strict=False)
     pairs = [(records[a], records[b]) for a, b in seeds if a and b and {a, b} <= records.keys()]
     measure = cell.measure
+    pairs = [pair for pair in pairs if all(has(each, measure) for each in pair)]
     finding = Finding(comparison, measure, len(pairs))
     if cell.evaluations == rival.evaluations and pairs:
         return replace(finding, reason="the rows are one evaluation")
@@ -51,9 +59,9 @@ def _uncorrected(comparison: Comparison, cell: Cell, rival: Cell, records: Recor
     finding = replace(finding, difference=estimate.mean, ci95=estimate.half_width())
     if len(pairs) == 1:
         return replace(finding, reason="one seed")
-    if measure != "accuracy" and len({each.hardware for pair in pairs for each in pair}) > 1:
+    if measure in TIMES and len({each.hardware for pair in pairs for each in pair}) > 1:
         return replace(finding, reason="different hardware")
-    better = 1 if measure == "accuracy" else -1
+    better = -1 if measure in TIMES else 1
     holds = better * estimate.mean > -comparison.margin
     p_value = estimate.p_value(-better * comparison.margin)
     return replace(finding, p_value=p_value, verdict=SUPPORTED if holds else CONTRADICTED)

@@ -47,9 +47,11 @@ def make_trainer(evaluation: Evaluation, job: Job, has_gpu: bool) -> "Trainer":
     hardware.keep_freed_memory()
     # What this worker's last trial left reserved would be lost to those that share the card.
     torch.cuda.empty_cache()
-    catalog = open_dataset(evaluation.config.dataset, job.data)
+    catalog = open_dataset(evaluation.config.dataset, job.data, job.here)
     if catalog.fingerprint != evaluation.fingerprint:
-        raise Refusal(f"{catalog.name} under {job.data} differs from the data that was planned")
+        raise Refusal(
+            f"{catalog.name} on {socket.gethostname()} differs from the data that was planned"
+        )
     device = hardware.choose_device(evaluation.config.device, cuda=has_gpu)
     return Trainer(catalog, job.storage, device, alone=alone)
 

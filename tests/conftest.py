@@ -18,6 +18,7 @@ def own_environment(tmp_path_factory):
         patch.setenv("FEWSHOT_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("FEWSHOT_DOWNLOAD", "0")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("HF_HUB_OFFLINE", "1")
         torch.set_num_threads(1)
         hardware.keep_freed_memory()
         yield

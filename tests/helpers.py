@@ -1,5 +1,6 @@
 """Small synthetic data sets in the benchmarks' layouts, and the commands as users run them."""
 
+import csv
 import os
 import subprocess
 import sys
@@ -64,6 +65,25 @@ def write_cub(data, numbers=range(1, 9), images=6, parts=True):
         files["parts/part_locs.txt"] = locations
     for name, lines in files.items():
         (root / name).write_text("".join(f"{line}\n" for line in lines))
+    return root
+
+
+def write_own(root, names=tuple(f"kind {n}" for n in range(8)), images=6, marked_every=1):
+    """A user's folder of class folders, with parts.csv unless `marked_every` is 0."""
+    source, rows = Synthetic("synthetic"), [("image", "part", "x", "y")]
+    for position, name in enumerate(names):
+        (root / name).mkdir(parents=True)
+        for index in range(images):
+            image, points = source.read(position * IMAGES_A_CLASS + index)
+            # Not square, so that x and y cannot be mixed up unnoticed.
+            image.resize((192, 128)).save(root / name / f"{index}.png", compress_level=1)
+            if marked_every and index % marked_every == 0:
+                for part, (x, y) in zip(source.part_names, points, strict=True):
+                    at = ("", "") if np.isnan(x) else (f"{1.5 * x:.1f}", f"{y:.1f}")
+                    rows.append((f"{name}/{index}.png", part, *at))
+    if marked_every:
+        with (root / "parts.csv").open("w", encoding="utf-8", newline="") as stream:
+            csv.writer(stream, lineterminator="\n").writerows(rows)
     return root
 
 
@@ -145,3 +165,7 @@ def report(folder, *arguments, **expected):
 
 def train(folder, *arguments, **expected):
     return python(folder, "-m", "trainers.train", *arguments, **expected)
+
+
+def predict(folder, *arguments, **expected):
+    return python(folder, "-m", "trainers.predict", *arguments, **expected)

@@ -11,6 +11,7 @@ from trainers.methods import method_names, option_names
 ON_A_BARE_GPU_BOX = {
     *("torch", "torchvision", "numpy", "PIL", "pandas", "pyarrow", "yaml", "rich", "typer"),
     *("matplotlib", "filelock"),  # torch brings filelock
+    "timm",  # optional
 }
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 import search_spaces
-from trainers.config import Config
+from trainers.config import TIMM, Config
 from trainers.data.datasets import dataset_kind
 from trainers.errors import unknown
 from trainers.methods import config_class, make_config
@@ -14,6 +14,7 @@ from trainers.options import Value, options_of, show
 from trainers.yaml_text import read_yaml
 
 DEFAULT_METHOD = "protonet"
+PRETRAINED_IMAGE_SIZE = 224
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,14 @@ class Budget:
     special_cases: list[dict[str, Any]]
 
     def resolve(self, given: Mapping[str, Value]) -> Config:
-        """Defaults, then the data set's image size, then this budget, then `given`."""
+        """Defaults, then the data's or encoder's image size, then this budget, then `given`."""
         given = {"method": DEFAULT_METHOD, **given}
         if self.dataset:
             given = {"dataset": self.dataset, **given}
         draft = make_config(given).values()
         preset: dict[str, Value] = {"image_size": dataset_kind(show(draft["dataset"])).image_size}
+        if show(draft["backbone"]).startswith(TIMM):
+            preset["image_size"] = PRETRAINED_IMAGE_SIZE
         preset |= self.options
         for case in self.special_cases:
             if all(show(draft.get(key)) in values for key, values in case["when"].items()):

@@ -31,11 +31,15 @@ BudgetFlag = Annotated[
         envvar="FEWSHOT_BUDGET",
         metavar="B",
         help="demo, quick or paper.",
-        show_default="demo without --data, quick with it",
+        show_default="quick with --data or your own folder, else demo",
     ),
 ]
 DownloadFlag = Annotated[
     bool, typer.Option(envvar="FEWSHOT_DOWNLOAD", help="Fetch CUB or CIFAR-100 if it is absent.")
+]
+PluginFlag = Annotated[
+    list[str] | None,
+    typer.Option(envvar="FEWSHOT_PLUGIN", metavar="MODULE", help="Your own methods. Repeatable."),
 ]
 
 

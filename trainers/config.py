@@ -11,9 +11,10 @@ from trainers.options import UNSET, Role, Value, option, options_of, show
 Stage = TypeVar("Stage", bound="Config")
 EPISODE_OPTIONS = {
     *("ways", "shots", "queries", "logit_scale", "train_episodes"),
-    *("val_every", "val_episodes", "test_episodes", "test_queries"),
+    *("val_every", "val_episodes", "test_episodes", "test_queries", "score_explanations"),
 }
 EPOCH_OPTIONS = {"epochs", "batch_size"}
+TIMM = "timm:"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,13 +29,22 @@ class Config:
     can_classify: ClassVar[bool] = False
     # Whether it trains on labelled batches of any base classes, each the size of an episode.
     trains_on_batches: ClassVar[bool] = False
+    takes_pretrained: ClassVar[bool] = False
+    # What its explanations are made of, if it has any.
+    explains_by: ClassVar[Literal["patches", "given parts", "found parts"] | None] = None
 
     task: Literal["few-shot", "classification"] = option(
         "few-shot", "episodes of new classes, or new images of known classes", omitted_at="few-shot"
     )
     dataset: str = option("cub", "data set")
     backbone: Literal["conv4", "resnet10", "resnet50"] = option(
-        "conv4", "the encoder", more_choices=registry.BACKBONES
+        "conv4", "the encoder", more_choices=registry.BACKBONES, open_prefix=TIMM
+    )
+    adapter_width: int = option(
+        64,
+        "hidden channels that train on a pretrained encoder; 0 leaves it alone",
+        least=0,
+        most=4096,
     )
     width: int = option(64, "channels in the encoder's first block", least=4, most=1024, paper=64)
     image_size: int = option(84, "side of a view in pixels", least=24, most=512)
@@ -65,6 +75,9 @@ class Config:
     )
     test_episodes: int = option(600, "test episodes", role=Role.SCORING, least=2, most=100_000)
     test_queries: int = option(16, "queries a class at test", role=Role.SCORING, least=1)
+    score_explanations: Literal["no", "yes"] = option(
+        "no", "also measure the explanations, if it has any", role=Role.SCORING, omitted_at="no"
+    )
     device: Literal["auto", "cpu", "cuda", "mps"] = option(
         "auto", "auto takes CUDA, then MPS, then the CPU", role=Role.RESOURCE
     )
@@ -80,6 +93,12 @@ class Config:
                 f"{self.method} is a few-shot method alone. task=classification is for protonet "
                 "(the whole image), fewxat and the patch controls."
             )
+        if self.pretrained and not self.takes_pretrained:
+            raise Refusal(f"{self.backbone} is for protonet, comet and incopon, not {self.method}.")
+
+    @property
+    def pretrained(self) -> bool:
+        return self.backbone.startswith(TIMM)
 
     @property
     def classifies(self) -> bool:
@@ -92,7 +111,10 @@ class Config:
     @property
     def steps(self) -> int:
         """How many episodes this stage trains for, or in classification how many epochs."""
-        return self.epochs if self.classifies else self.train_episodes
+        if self.classifies:
+            return self.epochs
+        # With nothing to train, one step leads to the one validation.
+        return 1 if self.pretrained and not self.adapter_width else self.train_episodes
 
     @property
     def steps_a_validation(self) -> int:
@@ -108,8 +130,10 @@ class Config:
 
     def unread(self) -> set[str]:
         """Options that the others make irrelevant. They stay out of the id."""
-        untimed = set() if self.timed == "yes" else {"other_load"}
-        return (EPISODE_OPTIONS if self.classifies else EPOCH_OPTIONS) | untimed
+        unread = {"width" if self.pretrained else "adapter_width"}
+        unread |= set() if self.timed == "yes" else {"other_load"}
+        unread |= set() if self.explains_by else {"score_explanations"}
+        return unread | (EPISODE_OPTIONS if self.classifies else EPOCH_OPTIONS)
 
     def as_stage(self, stage: type[Stage], **fixed: Value) -> Stage:
         """The options of this config that `stage` also has."""

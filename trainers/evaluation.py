@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
 from trainers.data.catalog import Split
 from trainers.data.loader import Loader
+from trainers.data.preprocessing import Preprocessing
+from trainers.data.views import Views
 from trainers.errors import Diverged
 from trainers.methods.base import Embeddings, Learner
 from trainers.methods.losses import class_labels
@@ -17,6 +20,16 @@ from trainers.methods.losses import class_labels
 IMAGES_A_BATCH = 50
 # Bounds the [episodes, queries, ways, features] differences that a batch of episodes holds.
 NUMBERS_A_BATCH = 4_000_000
+
+
+class Source(Protocol):
+    """Numbered images: a data set's loader, or a user's new photos."""
+
+    preprocessing: Preprocessing
+
+    def test_views(self, images: NDArray[np.int64]) -> Views: ...
+
+    def photo(self, image: int) -> Image.Image: ...
 
 
 @contextmanager
@@ -28,7 +41,7 @@ def scoring(learner: Learner[Any]) -> Iterator[None]:
     learner.train(was_training)
 
 
-def _batches(images: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+def in_batches(images: NDArray[np.int64]) -> list[NDArray[np.int64]]:
     return np.split(images, range(IMAGES_A_BATCH, len(images), IMAGES_A_BATCH))
 
 
@@ -48,8 +61,8 @@ def count_correct(
         return score_episodes(learner, embedded, rows.reshape(episodes.shape), shots)
 
 
-def embed_all(learner: Learner[Any], loader: Loader, images: NDArray[np.int64]) -> Embeddings:
-    batches = [learner.embed(loader.test_views(batch)) for batch in _batches(images)]
+def embed_all(learner: Learner[Any], loader: Source, images: NDArray[np.int64]) -> Embeddings:
+    batches = [learner.embed(loader.test_views(batch)) for batch in in_batches(images)]
     as_support = torch.cat([batch.as_support for batch in batches])
     if batches[0].as_query is batches[0].as_support:
         return Embeddings(as_support, as_support)
@@ -87,5 +100,7 @@ def classify_correct(learner: Learner[Any], loader: Loader, split: Split) -> lis
     """For task=classification: 1 for each image of the split that gets its own class, else 0."""
     images, labels = loader.labelled(split)
     with scoring(learner):
-        logits = torch.cat([learner.classify(loader.test_views(each)) for each in _batches(images)])
+        logits = torch.cat(
+            [learner.classify(loader.test_views(each)) for each in in_batches(images)]
+        )
     return [int(right) for right in _guesses(logits).cpu().numpy() == labels]

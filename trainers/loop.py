@@ -51,8 +51,11 @@ class Loop:
         self.config = learner.config
         self.checkpoints = Checkpoints(checkpoint, files, self.config.method)
         trainable = [weight for weight in learner.parameters() if weight.requires_grad]
+        self.learns = bool(trainable)
         self.optimiser: torch.optim.Optimizer = torch.optim.Adam(
-            trainable, self.config.lr, fused=loader.device.type == "cuda" or None
+            trainable or learner.parameters(),
+            self.config.lr,
+            fused=loader.device.type == "cuda" or None,
         )
         self.state = State()
 
@@ -114,7 +117,8 @@ class Loop:
         logged = []
         for episode in episodes:
             terms = self.learner.losses(episode)
-            (terms["loss"] / count).backward()
+            if self.learns:
+                (terms["loss"] / count).backward()
             logged.append({name: value.detach() for name, value in terms.items()})
         self.optimiser.step()
         return _means(logged)

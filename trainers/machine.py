@@ -6,6 +6,8 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 
+from trainers.errors import Refusal
+
 EMULATED = (
     "Warning: this hardware is not known to be fast at bfloat16, which may then be far slower "
     "than float32. precision=auto takes it only where it is."
@@ -31,3 +33,20 @@ def survey() -> Machine:
         [sys.executable, "-m", "trainers.hardware"], stdout=subprocess.PIPE, text=True, check=True
     )
     return Machine(**json.loads(probe.stdout.splitlines()[-1]))
+
+
+FETCHING = """
+import sys
+from trainers.backbones.pretrained import Refusal, fetch_weights
+try:
+    fetch_weights(sys.argv[1], int(sys.argv[2]))
+except Refusal as refusal:
+    print(refusal)
+"""
+
+
+def require_encoder(backbone: str, image_size: int) -> None:
+    """Fetches a pretrained encoder, or refuses it."""
+    command = [sys.executable, "-c", FETCHING, backbone, str(image_size)]
+    if problem := subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout:
+        raise Refusal(problem.strip())

@@ -1,11 +1,13 @@
 """The model file: a learner's best weights, with the options and part names that rebuild it."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from trainers.config import Config
+from trainers.data.preprocessing import Preprocessing
 from trainers.disk import DISK, Files
 from trainers.errors import Refusal
 from trainers.methods import build_learner, make_config
@@ -13,7 +15,7 @@ from trainers.methods.base import Learner
 from trainers.records import check_format
 from trainers.tensor_files import from_bytes, to_bytes
 
-# 2 added class_names.
+# 2 added class_names and preprocessing.
 MODEL_FORMAT = 2
 
 
@@ -35,6 +37,7 @@ def model_bytes(learner: Learner[Any], part_names: tuple[str, ...]) -> bytes:
         "options": learner.config.values(),
         "part_names": list(part_names),
         "class_names": list(learner.class_names),
+        "preprocessing": asdict(learner.preprocessing),
         "weights": weights_of(learner),
     }
     return to_bytes(content)
@@ -51,6 +54,8 @@ def load_model(path: Path, config: Config | None = None, files: Files = DISK) ->
         raise FileNotFoundError(name)
     if (content := from_bytes(stored)) is None:
         raise Refusal(f"{name} is damaged, or is not a model. Delete it to have it made again.")
+    if not (isinstance(content, dict) and "options" in content):
+        raise Refusal(f"{name} is not a model of this project. A finished trial leaves a model.pt.")
     check_format(content.get("format"), MODEL_FORMAT, name)
     saved = make_config(content["options"])
     if config and config.method != saved.method:
@@ -58,4 +63,7 @@ def load_model(path: Path, config: Config | None = None, files: Files = DISK) ->
     class_names = tuple(content.get("class_names", ()))
     learner = build_learner(config or saved, len(content["part_names"]), class_names)
     learner.load_state_dict(content["weights"])
+    learner.part_names = tuple(content["part_names"])
+    if "preprocessing" in content:
+        learner.preprocessing = Preprocessing(**content["preprocessing"])
     return learner.eval()

@@ -33,6 +33,8 @@ class Spec:
     omitted_at: Any = UNSET
     # Beside those of its Literal: the choices that plugins have added.
     more_choices: Collection[str] = ()
+    # Anything that goes on from this is a choice too.
+    open_prefix: str | None = None
 
 
 def option(default: Value, about: str, **spec: Any) -> Any:
@@ -52,7 +54,8 @@ class Option:
         text = AUTO if raw is None else str(raw).strip()
         kinds = get_args(self.kind) or (self.kind,)
         if get_origin(self.kind) is Literal:
-            if text not in (choices := (*kinds, *self.spec.more_choices)):
+            choices, prefix = (*kinds, *self.spec.more_choices), self.spec.open_prefix
+            if text not in choices and not (prefix and text.startswith(prefix)):
                 raise unknown(self.name, text, choices)
             return text
         if text == AUTO and type(None) in kinds:

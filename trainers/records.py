@@ -3,7 +3,7 @@
 import json
 import math
 import statistics
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Self
 
 from trainers.config import Config
@@ -52,6 +52,9 @@ class TrainingRecord(Record):
 
 @dataclass(frozen=True)
 class EvaluationRecord(Record):
+    # 2 added the fields that have defaults.
+    FORMAT = 2
+
     evaluation_id: str
     trial_id: str
     options: dict[str, Value]
@@ -64,6 +67,10 @@ class EvaluationRecord(Record):
     queries_an_episode: int
     # Right answers in each test episode. In classification each test image is an episode.
     correct: list[int]
+    # Of its explanations, for each episode that they were scored on.
+    scores: dict[str, list[float]] = field(default_factory=dict)
+    # The names of files in the trial's folder, and among its run's artifacts.
+    pictures: list[str] = field(default_factory=list)
 
     @property
     def episode_accuracies(self) -> list[float]:
@@ -76,6 +83,10 @@ class EvaluationRecord(Record):
     @property
     def ci95(self) -> float:
         return Z95 * statistics.stdev(self.episode_accuracies) / math.sqrt(len(self.correct))
+
+    @property
+    def mean_scores(self) -> dict[str, float]:
+        return {name: statistics.fmean(values) for name, values in self.scores.items()}
 
     def row(self) -> dict[str, Value]:
         """The public columns, shared by `evaluations.parquet` and `trainers.train`."""
@@ -100,4 +111,5 @@ class EvaluationRecord(Record):
                 "test_seconds": self.test_seconds,
                 "hardware": self.hardware,
             }
+            | self.mean_scores
         )

@@ -85,10 +85,16 @@ class Storage:
 
     def finish_training(self, trial: Trial, record: TrainingRecord, model: bytes) -> None:
         # An earlier model with this id may have left its record and its scores.
-        self._delete(trial, "training.json", "evaluation-*.json")
+        self._delete(trial, "training.json", "evaluation-*.json", "explanation-*.png")
         self.files.write(self.model(trial), model)
         self.files.write(self.training_file(trial), record.to_json().encode())
         self.tidy(trial)
+
+    def keep_picture(self, evaluation: Evaluation, name: str, png: bytes) -> str:
+        """Returns its file's name."""
+        path = self.folder(evaluation.trial) / f"explanation-{evaluation.id}-{name}.png"
+        self.files.write(path, png)
+        return path.name
 
     def finish_evaluation(self, evaluation: Evaluation, record: EvaluationRecord) -> None:
         # Its worker may have been killed between a stage's record and its tidying.

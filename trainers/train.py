@@ -9,7 +9,7 @@ import typer
 
 from trainers import plugins, storage
 from trainers.budgets import load_budget
-from trainers.cli import FAILED, BudgetFlag, DataFlag, DownloadFlag, run_command
+from trainers.cli import FAILED, BudgetFlag, DataFlag, DownloadFlag, PluginFlag, run_command
 from trainers.data import datasets
 from trainers.errors import Diverged, OutOfMemory, StorageFault
 from trainers.files import require_writable
@@ -36,12 +36,7 @@ def train(
         typer.Option(envvar="FEWSHOT_OUT", metavar="DIR", help="Where models and checkpoints go."),
     ] = storage.DEFAULT_FOLDER,
     download: DownloadFlag = True,
-    plugin: Annotated[
-        list[str] | None,
-        typer.Option(
-            envvar="FEWSHOT_PLUGIN", metavar="MODULE", help="Your own methods. Repeatable."
-        ),
-    ] = None,
+    plugin: PluginFlag = None,
 ) -> None:
     """Train and test one trial, and print the result as a line of JSON.
 
@@ -49,11 +44,14 @@ def train(
     """
     for entry in plugin or ():
         plugins.load(entry)
-    chosen = load_budget(budget, has_data=data is not None)
-    config = chosen.resolve(split_pairs(options or []))
+    given = split_pairs(options or [])
+    chosen = load_budget(budget, has_data=data is not None or datasets.names_own([given]))
+    config = chosen.resolve(given)
     require_writable(out, "Choose another with --out.")
     folder = (data or datasets.DEFAULT_FOLDER).absolute()
     (catalog,) = datasets.open_datasets([config.dataset], folder, download).values()
+    for notice in catalog.review():
+        print(notice, file=sys.stderr)
     datasets.check_fit(catalog, config)
     evaluation = Evaluation(config, catalog.fingerprint)
 

@@ -12,12 +12,14 @@ import torch
 
 import trainers
 from trainers import hardware
+from trainers.backbones.pretrained import trunks_in
 from trainers.config import Config
 from trainers.data.catalog import Catalog
 from trainers.data.episodes import episodes_of
 from trainers.data.loader import Loader
 from trainers.errors import Refusal
 from trainers.evaluation import accuracy, classify_correct, count_correct
+from trainers.explain.scores import explanation_scores
 from trainers.identity import Evaluation, Trial
 from trainers.loop import Loop
 from trainers.memory import advice_on_memory
@@ -75,6 +77,9 @@ class Trainer:
         learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
         if trial.parent:
             learner.inherit(self._model(trial.parent))
+        else:
+            for trunk in trunks_in(learner):
+                trunk.fetch()
         loader = Loader(catalog, config, self.device)
         checkpoint = self.storage.checkpoint(trial)
         loop = Loop(place(learner, self.device), loader, checkpoint, self.storage.files)
@@ -123,6 +128,13 @@ class Trainer:
             found = self.storage.evaluation(evaluation)
             return found or self._evaluate(evaluation, stages, val_accuracy)
 
+    def _draw(self, evaluation: Evaluation, learner: Learner[Any], loader: Loader) -> list[str]:
+        # Late, as matplotlib is slow to import and most methods draw nothing.
+        from trainers.explain.gallery import gallery
+
+        drawn = gallery(learner, loader).items()
+        return [self.storage.keep_picture(evaluation, name, png) for name, png in drawn]
+
     def _evaluate(
         self, evaluation: Evaluation, stages: list[TrainingRecord], val_accuracy: float
     ) -> EvaluationRecord:
@@ -133,6 +145,11 @@ class Trainer:
                 started = time.monotonic()
                 correct = _test(learner, loader)
                 test_seconds = time.monotonic() - started
+            scored = (
+                config.score_explanations == "yes" and "score_explanations" not in config.unread()
+            )
+            scores = explanation_scores(learner, loader) if scored else {}
+            pictures = self._draw(evaluation, learner, loader) if config.explains_by else []
         used = [stages[-1].hardware]
         if config.timed == "yes":
             used = [*(stage.hardware for stage in stages), hardware.describe(self.device)]
@@ -147,6 +164,8 @@ class Trainer:
             hardware=" then ".join(dict.fromkeys(used)),
             queries_an_episode=1 if config.classifies else config.ways * config.test_queries,
             correct=correct,
+            scores=scores,
+            pictures=pictures,
         )
         self.storage.finish_evaluation(evaluation, record)
         return record

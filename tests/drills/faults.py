@@ -178,7 +178,7 @@ def check_the_record(sweep):
         steps = range(VAL_EVERY, sweep.episodes + 1, VAL_EVERY)
         assert sorted(point.step for point in curve) == list(steps)
     kept = {path.name.partition("-")[0] for path in sweep.folder.glob("trials/*/*.*")}
-    assert kept == {"model.pt", "training.json", "evaluation"}, kept
+    assert kept == {"model.pt", "training.json", "evaluation", "explanation"}, kept
 
 
 def main(folder: Path, faults: int = 20, seed: int = 0, episodes: int = 600):

@@ -177,7 +177,7 @@ def main(folder: Path):
     browse(laptop)
     fetch(laptop, lost)
     step("MLflow answers through the forwarded port, and the fetched store rebuilds the table.")
-    wait_for(lambda: runs_ray(worker), seconds=600)
+    wait_for(lambda: "raylet" in dict(worker.processes()), seconds=600)
     step("The worker has been started again.")
     set_up_as_on_aws(laptop)
     step("cluster.yaml's set-up commands run.")

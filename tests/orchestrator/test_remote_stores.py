@@ -92,7 +92,8 @@ def test_a_sweep_on_s3_outlasts_its_tracking_server_and_is_recorded_once(s3, tmp
     assert (driver.returncode, "Traceback" in errors) == (1, False), errors
     assert "Training goes on" in errors
     assert "Stopped: MLflow failed" in errors
-    assert stored() == [*["evaluation"] * 2, *["model.pt"] * 3, *["training.json"] * 3]
+    kept = [name for name in stored() if name != "explanation"]
+    assert kept == [*["evaluation"] * 2, *["model.pt"] * 3, *["training.json"] * 3]
 
     with mlflow_server(served, port):
         again = sweep(work, *command, env=env)
@@ -105,4 +106,5 @@ def test_a_sweep_on_s3_outlasts_its_tracking_server_and_is_recorded_once(s3, tmp
             curve = store.client.get_metric_history(run.info.run_id, "val_accuracy")
             assert sorted(point.step for point in curve) == list(range(25, 201, 25))
     assert len(list(served.rglob("model.pt"))) == 3
+    assert "data:image/webp" in (work / "results" / "two" / "report.html").read_text()
     assert {path.name for path in work.iterdir()} == {"two.yaml", "results"}

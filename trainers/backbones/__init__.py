@@ -3,14 +3,18 @@
 from trainers import registry
 from trainers.backbones.base import Backbone
 from trainers.backbones.conv4 import Conv4
+from trainers.backbones.pretrained import Pretrained
 from trainers.backbones.resnet10 import ResNet10
 from trainers.backbones.resnet50 import ResNet50
-from trainers.config import Config
+from trainers.config import TIMM, Config
 
 BACKBONES: dict[str, type[Backbone]] = {"conv4": Conv4, "resnet10": ResNet10, "resnet50": ResNet50}
 
 
 def backbone(config: Config, strips: bool = False) -> Backbone:
+    if config.pretrained:
+        name = config.backbone.removeprefix(TIMM)
+        return Pretrained(config.adapter_width, config.image_size, strips, config.in_bfloat16, name)
     added = registry.BACKBONES.get(config.backbone)
     recipe: type[Backbone] = added.classes[0] if added else BACKBONES[config.backbone]
     return recipe(config.width, config.image_size, strips, config.in_bfloat16)

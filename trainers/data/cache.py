@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from trainers.data.catalog import Catalog
+from trainers.data.preprocessing import Preprocessing
 from trainers.files import atomic
 
 CACHE_FORMAT = 1
-# The test view is the centre of an image resized to this many times the view's side.
-MARGIN = 1.15
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,17 @@ def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "explainable-fewshot"
 
 
+def resized(
+    image: Image.Image, in_pixels: NDArray[np.float32], side: int
+) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+    """Pixels and parts, as in `Decoded`."""
+    parts = np.divide(in_pixels, image.size, dtype=np.float32)
+    parts[~((parts >= 0) & (parts <= 1)).all(axis=1)] = np.nan
+    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR)), parts
+
+
 def decoded(catalog: Catalog, image_size: int) -> Decoded:
-    side = int(image_size * MARGIN)
+    side = Preprocessing.of(image_size).side
     folder = cache_root() / f"decoded-{CACHE_FORMAT}"
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{catalog.fingerprint}-{side}.npy"
@@ -55,11 +63,7 @@ def _decode_into(path: Path, catalog: Catalog, side: int) -> None:
             os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
 
     def decode(index: int) -> None:
-        image, in_pixels = catalog.read(index)
-        parts = in_pixels / np.array(image.size, np.float32)
-        parts[~((parts >= 0) & (parts <= 1)).all(axis=1)] = np.nan
-        records["pixels"][index] = image.resize((side, side), Image.Resampling.BILINEAR)
-        records["parts"][index] = parts
+        records["pixels"][index], records["parts"][index] = resized(*catalog.read(index), side)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(decode, range(catalog.size)))

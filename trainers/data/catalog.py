@@ -1,5 +1,6 @@
 """What a data set holds, known without decoding an image."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal
@@ -26,6 +27,8 @@ class Catalog(ABC):
 
     # How these images differ from the benchmark's, where their number does not show it.
     caveat = ""
+    # For each image, whether its parts were marked. None where all are, or it has no parts.
+    marked: NDArray[np.bool_] | None = None
 
     def __init__(
         self, name: str, sizes: list[tuple[str, Split, int]], part_names: tuple[str, ...] = ()
@@ -45,11 +48,22 @@ class Catalog(ABC):
         """The names of the classes that labels count through."""
         return tuple(c.name for c in (self.classes if config.classifies else self.split("base")))
 
+    def marked_classes(self) -> list[NDArray[np.int64]]:
+        """The marked images of each base class that has any."""
+        classes = [np.array(each.images, np.int64) for each in self.split("base")]
+        if self.marked is not None:
+            classes = [images[self.marked[images]] for images in classes]
+        return [images for images in classes if len(images)]
+
+    def review(self) -> list[str]:
+        """What its user should be told before any training."""
+        return []
+
     @property
     def mirrored_parts(self) -> list[int]:
         """For each part, the part that it becomes in a mirror image."""
         other = {"left": "right", "right": "left"}
-        twins = [" ".join(other.get(w, w) for w in name.split()) for name in self.part_names]
+        twins = [re.sub("left|right", lambda side: other[side[0]], x) for x in self.part_names]
         return [
             self.part_names.index(twin) if twin in self.part_names else index
             for index, twin in enumerate(twins)

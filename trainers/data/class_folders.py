@@ -9,10 +9,10 @@ import search_spaces
 from trainers.data.catalog import Split
 from trainers.data.photos import PhotoClass, images_in
 
-SPLIT_FOLDERS = {
-    *("train", "training", "base", "metatrain"),
-    *("val", "valid", "validation", "metaval"),
-    *("test", "testing", "novel", "metatest"),
+SPLIT_FOLDERS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training", "base", "metatrain"), "base"),
+    **dict.fromkeys(("val", "valid", "validation", "metaval"), "validation"),
+    **dict.fromkeys(("test", "testing", "novel", "metatest"), "novel"),
 }
 # Folders that only wrap the class or split folders.
 WRAPPERS = {"images", "data"}
@@ -31,7 +31,7 @@ def class_folders(root: Path, depth: int = 2) -> dict[str, list[Path]]:
     """Every class's folders. Split folders are merged: the benchmark decides a class's split."""
     found: dict[str, list[Path]] = defaultdict(list)
     for folder in subfolders(root):
-        may_wrap = depth and plain_name(folder.name) in SPLIT_FOLDERS | WRAPPERS
+        may_wrap = depth and plain_name(folder.name) in {*SPLIT_FOLDERS, *WRAPPERS}
         inner = class_folders(folder, depth - 1) if may_wrap else {}
         for name, folders in inner.items():
             found[name] += folders

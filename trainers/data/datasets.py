@@ -1,6 +1,6 @@
 """Finding a data set under the data folder, and whether it can serve a config."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from trainers.config import Config
@@ -10,6 +10,7 @@ from trainers.data.benchmarks import SYNTHETIC as SYNTHETIC
 from trainers.data.cache import cache_root
 from trainers.data.catalog import SPLITS, Catalog
 from trainers.data.class_folders import plain_name, shipped_splits, subfolders
+from trainers.data.own import OwnPhotos
 from trainers.errors import MissingData as MissingData
 from trainers.errors import Refusal, unknown
 from trainers.files import is_writable, require_writable
@@ -20,9 +21,20 @@ IMAGENET_TRAIN = ("train", "Data/CLS-LOC/train", "ILSVRC/Data/CLS-LOC/train")
 PICKLE_SUFFIXES = {".pkl", ".pickle"}
 
 
+def is_own(name: str) -> bool:
+    """Whether it is a user's folder. A benchmark's name is never one, but ./cub is."""
+    return name not in DATASETS and (Path(name).name != name or Path(name).is_dir())
+
+
+def names_own(options: Iterable[Mapping[str, str]]) -> bool:
+    return any(is_own(each["dataset"]) for each in options if "dataset" in each)
+
+
 def dataset_kind(name: str) -> DatasetKind:
+    if is_own(name):
+        return DatasetKind(name, OwnPhotos)
     if name not in DATASETS:
-        raise unknown("dataset", name, DATASETS)
+        raise Refusal(f"{unknown('dataset', name, DATASETS)} No folder here has that name either.")
     return DATASETS[name]
 
 
@@ -56,11 +68,16 @@ def _pickled_copy(name: str, data: Path) -> Path | None:
     return min((p for p in (*beside, *within) if p.suffix.lower() in PICKLE_SUFFIXES), default=None)
 
 
-def open_dataset(name: str, data: Path) -> Catalog:
-    """Downloads nothing."""
-    kind = dataset_kind(name)
+def open_dataset(name: str, data: Path, here: Path = Path()) -> Catalog:
+    """Downloads nothing. A user's folder is named from `here`."""
     require_writable(cache_root(), "Set FEWSHOT_CACHE to another folder.")
     try:
+        if name not in DATASETS:
+            if not (root := (here / Path(name).expanduser()).absolute()).is_dir():
+                dataset_kind(name)
+                raise Refusal(f"dataset={name} is not a folder: there is none at {root}.")
+            return OwnPhotos(name, root)
+        kind = DATASETS[name]
         for folder in _candidates(name, data) if kind.folders else [data]:
             if catalog := kind.open(name, folder):
                 return catalog
@@ -131,9 +148,15 @@ def check_fit(catalog: Catalog, config: Config) -> None:
     """Refuses a config whose episodes this data set cannot fill."""
     if config.needs_parts and not catalog.part_names:
         raise Refusal(
-            f"{config.method} needs part locations, and {catalog.name} has none. CUB gives them "
-            "in parts/parts.txt (lines of `part_id name`) and parts/part_locs.txt (lines of "
-            "`image_id part_id x y visible`). Use such data, or a method without parts."
+            f"{config.method} needs part locations, and {catalog.name} has none. Your own folder "
+            "gives them in parts.csv (columns image,part,x,y), and CUB in parts/parts.txt (lines "
+            "of `part_id name`) and parts/part_locs.txt (lines of `image_id part_id x y visible`). "
+            "Use such data, or keep the methods without parts, as with --only method=protonet."
+        )
+    if config.pretrained and dataset_kind(catalog.name).within_imagenet:
+        raise Refusal(
+            f"{config.backbone} is pretrained, and {catalog.name}'s test classes are in ImageNet, "
+            "which it has very likely seen. Use a backbone such as conv4."
         )
     if config.classifies:
         _check_classification(catalog)
@@ -156,3 +179,8 @@ def check_fit(catalog: Catalog, config: Config) -> None:
                 f"images, and shots={config.shots} with {key}={queries} needs "
                 f"{config.shots + queries}. Add images, or lower shots or {key}."
             )
+    if config.needs_parts and (count := len(catalog.marked_classes())) < config.ways:
+        raise Refusal(
+            f"{catalog.name}: {count} of the base classes have an image with marked parts, and "
+            f"{config.method} with ways={config.ways} needs that many. Mark more, or lower ways."
+        )

@@ -18,6 +18,14 @@ def sample_episode(
     return np.stack([row.start + rng.choice(len(row), images, replace=False) for row in chosen])
 
 
+def sample_from_few(
+    classes: list[NDArray[np.int64]], ways: int, images: int, rng: np.random.Generator
+) -> NDArray[np.int64]:
+    """As `sample_episode`. A class that has too few images repeats them."""
+    chosen = rng.choice(len(classes), ways, replace=False)
+    return np.stack([np.resize(rng.permutation(classes[index]), images) for index in chosen])
+
+
 def fixed_episodes(
     catalog: Catalog, split: Split, count: int, ways: int, images: int
 ) -> NDArray[np.int64]:

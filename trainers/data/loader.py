@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
 from trainers.config import Config
 from trainers.data.cache import decoded
 from trainers.data.catalog import Catalog, Split
-from trainers.data.episodes import sample_episode
+from trainers.data.episodes import sample_episode, sample_from_few
 from trainers.data.labelled import Labelled, split_by_image, whole_classes
+from trainers.data.preprocessing import Preprocessing
 from trainers.data.resident import resident
 from trainers.data.views import Views, augmented_views, centre_views
 from trainers.transfer import send
@@ -25,6 +27,10 @@ class Loader:
         self.data = decoded(catalog, config.image_size)
         self.resident = resident(self.data, device)
         self.mirrored = catalog.mirrored_parts
+        self.preprocessing = Preprocessing.of(config.image_size)
+        # A method that learns parts trains on the images that have them.
+        partly_marked = config.needs_parts and catalog.marked is not None
+        self._marked = catalog.marked_classes() if partly_marked else []
         self._labelled: dict[Split, Labelled] = {}
 
     def _fetch(self, images: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
@@ -35,7 +41,14 @@ class Loader:
         return send(data.pixels[images], self.device), send(data.parts[images], self.device)
 
     def test_views(self, images: NDArray[np.int64]) -> Views:
-        return centre_views(*self._fetch(images), self.config.image_size)
+        views, marked = (
+            centre_views(*self._fetch(images), self.config.image_size),
+            self.catalog.marked,
+        )
+        return views if marked is None else replace(views, marked=send(marked[images], self.device))
+
+    def photo(self, image: int) -> Image.Image:
+        return self.catalog.read(image)[0]
 
     def _views(self, split: Split, images: NDArray[np.int64]) -> Views:
         if split != "base":
@@ -45,8 +58,11 @@ class Loader:
     def episode(self, split: Split, rng: np.random.Generator) -> Views:
         """An episode's views, class by class and support first. Base images are augmented."""
         config = self.config
-        classes = self.catalog.split(split)
-        images = sample_episode(classes, config.ways, config.shots + config.queries, rng)
+        size = config.ways, config.shots + config.queries
+        if split == "base" and self._marked:
+            images = sample_from_few(self._marked, *size, rng)
+        else:
+            images = sample_episode(self.catalog.split(split), *size, rng)
         return self._views(split, images.ravel())
 
     def labelled(self, split: Split) -> Labelled:

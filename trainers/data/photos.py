@@ -1,21 +1,22 @@
 """A data set of image files."""
 
 import hashlib
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from trainers.data.cache import cache_root
 from trainers.data.catalog import Catalog, Split
+from trainers.data.images import check_images, is_image, read_image
 from trainers.errors import Refusal
 from trainers.files import write_text
 from trainers.identity import digest
-
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp"}
+from trainers.words import counted
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,7 @@ class PhotoClass:
 
 
 def images_in(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
-    )
-
-
-def _unreadable(path: Path, error: Exception) -> Refusal:
-    cause = getattr(error, "strerror", None) or error
-    return Refusal(f"Cannot read the image {path}: {cause}. Replace the file.")
+    return sorted(filter(is_image, folder.iterdir()))
 
 
 class Photos(Catalog):
@@ -57,26 +49,39 @@ class Photos(Catalog):
     def fingerprint(self) -> str:
         classes = [(each.name, each.split, len(each.images)) for each in self.classes]
         parts = hashlib.sha256(np.nan_to_num(self.parts, nan=-1).astype("<f4").tobytes())
-        try:
-            return digest([classes, self.part_names, parts.hexdigest(), self._bytes_digest()])
-        except OSError as error:
-            if error.filename and Path(error.filename) in self.files:
-                raise _unreadable(error.filename, error) from error
-            raise
+        unmarked = [] if self.marked is None else [np.flatnonzero(~self.marked).tolist()]
+        return digest(
+            [classes, self.part_names, parts.hexdigest(), digest(self._hashes), *unmarked]
+        )
 
-    def _bytes_digest(self) -> str:
-        """Hashes every file, once: the answer is kept until a file's size or times change."""
-        stats = [(str(path), path.stat()) for path in self.files]
+    @cached_property
+    def _hashes(self) -> list[str]:
+        """Of every file, read once: they are kept until a file's size or times change."""
+        try:
+            stats = [(str(path), path.stat()) for path in self.files]
+        except OSError as error:
+            raise Refusal(
+                f"Cannot read the image {error.filename}: {error.strerror}. Replace the file."
+            ) from error
         signature = digest([(p, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p, s in stats])
-        kept = cache_root() / "fingerprints" / signature
+        kept = cache_root() / "hashes" / signature
         if not kept.exists():
+            check_images(self.files)
             hashes = [hashlib.sha256(path.read_bytes()).hexdigest() for path in self.files]
-            write_text(kept, digest(hashes))
-        return kept.read_text(encoding="utf-8")
+            write_text(kept, " ".join(hashes))
+        return kept.read_text(encoding="utf-8").split()
+
+    def review(self) -> list[str]:
+        copies: dict[str, dict[Split, Path]] = defaultdict(dict)
+        for each in self.classes:
+            for index in each.images:
+                copies[self._hashes[index]][each.split] = self.files[index]
+        if not (leaks := [list(paths.values()) for paths in copies.values() if len(paths) > 1]):
+            return []
+        return [
+            f"Warning: {self.name} has {counted(len(leaks), 'image')} in two splits, which can "
+            f"flatter its scores. {leaks[0][0]} is also {leaks[0][1]}."
+        ]
 
     def read(self, index: int) -> tuple[Image.Image, NDArray[np.float32]]:
-        try:
-            with Image.open(self.files[index]) as image:
-                return ImageOps.exif_transpose(image).convert("RGB"), self.parts[index]
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            raise _unreadable(self.files[index], error) from error
+        return read_image(self.files[index]), self.parts[index]

@@ -8,12 +8,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from trainers.config import Config
+from trainers.data.preprocessing import MEAN, STD
 from trainers.transfer import constant
 
-MEAN = (0.485, 0.456, 0.406)
-STD = (0.229, 0.224, 0.225)
 LUMA = (0.299, 0.587, 0.114)
 MAX_ASPECT = 4 / 3
+
+Colour = tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,16 @@ class Views:
     visible: Tensor  # [n, parts]
     # [n] class numbers, in a training batch that is not an episode.
     labels: Tensor | None = None
+    # [n] whether anyone marked its parts, in test views of data that is only partly marked.
+    marked: Tensor | None = None
 
 
-def _channels(values: tuple[float, ...], like: Tensor) -> Tensor:
+def _channels(values: Colour, like: Tensor) -> Tensor:
     return constant(values, like.device).view(1, 3, 1, 1)
 
 
-def _finish(images: Tensor, parts: Tensor) -> Views:
-    images = (images - _channels(MEAN, images)) / _channels(STD, images)
+def _finish(images: Tensor, parts: Tensor, mean: Colour = MEAN, std: Colour = STD) -> Views:
+    images = (images - _channels(mean, images)) / _channels(std, images)
     # NaN compares false, so hidden parts and parts outside the view end up alike.
     visible = ((parts >= 0) & (parts <= 1)).all(dim=-1)
     parts = torch.where(visible[..., None], parts, 0)
@@ -63,12 +66,14 @@ def _jitter(images: Tensor, strength: float) -> Tensor:
     return torch.lerp(grey.mean(dim=(2, 3), keepdim=True), images, contrast).clamp_(0, 1)
 
 
-def centre_views(pixels: Tensor, parts: Tensor, size: int) -> Views:
+def centre_views(
+    pixels: Tensor, parts: Tensor, size: int, mean: Colour = MEAN, std: Colour = STD
+) -> Views:
     """The test view of [n, side, side, 3] bytes."""
     side = pixels.shape[1]
     start = (side - size) // 2
     crop = pixels[:, start : start + size, start : start + size]
-    return _finish(crop.permute(0, 3, 1, 2) / 255, (parts * side - start) / size)
+    return _finish(crop.permute(0, 3, 1, 2) / 255, (parts * side - start) / size, mean, std)
 
 
 def augmented_views(pixels: Tensor, parts: Tensor, mirrored: list[int], config: Config) -> Views:

@@ -73,6 +73,7 @@ def build_learner(
         added.classes[1] if added else import_module(f"{__name__}.{config.method}.learner").LEARNER
     )
     learner: Learner[Any] = make(config, part_count)
+    learner.freeze_pretrained()
     learner.class_names = class_names
     learner.add_classes(len(class_names))
     return learner

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from trainers.backbones import backbone
 from trainers.backbones.base import output_shape
+from trainers.backbones.pretrained import trunks_in
 from trainers.config import Config
+from trainers.data.preprocessing import Preprocessing
 from trainers.data.views import Views
 from trainers.methods.losses import cross_entropy, split_episodes
 
@@ -36,12 +38,16 @@ class Learner(nn.Module, ABC, Generic[Options]):
 
     # Whether a query's scores may depend on the other queries.
     transductive: ClassVar[bool] = False
+    # Whether `score` reads only the mean of each class's support.
+    averages_support: ClassVar[bool] = False
 
     def __init__(self, config: Options, part_count: int) -> None:
         super().__init__()
         self.config = config
         self.part_count = part_count
         self.class_names: tuple[str, ...] = ()
+        self.part_names: tuple[str, ...] = ()
+        self.preprocessing = Preprocessing.of(config.image_size)
         self.frozen: list[nn.Module] = []
 
     def losses(self, episode: Episode) -> dict[str, Tensor]:
@@ -62,6 +68,9 @@ class Learner(nn.Module, ABC, Generic[Options]):
     def score(self, support: Tensor, queries: Tensor) -> Tensor:
         """[episodes, ways, shots, ...] and [episodes, n, ...] to logits [episodes, n, ways]."""
 
+    def check_support(self, ways: int, shots: int) -> None:
+        """Refuses a user's examples that `score` cannot take."""
+
     def add_classes(self, count: int) -> None:
         """Makes whatever has one output for each training class."""
 
@@ -76,6 +85,10 @@ class Learner(nn.Module, ABC, Generic[Options]):
     def freeze(self, module: nn.Module) -> None:
         """Keeps a module's weights and batch statistics as they are."""
         self.frozen.append(module.requires_grad_(False).eval())
+
+    def freeze_pretrained(self) -> None:
+        for trunk in trunks_in(self):
+            self.freeze(trunk)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

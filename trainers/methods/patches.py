@@ -44,6 +44,10 @@ class PatchLearner(PrototypeLearner[Options]):
     def corners(self, images: Tensor) -> Tensor:
         """[n, patches, 2] x and y of each patch's top left corner, in pixels."""
 
+    def paths(self, images: Tensor) -> Tensor:
+        """[n, stops, patches, 2]: the corners from where they start to where they end."""
+        return self.corners(images)[:, None]
+
     def features(self, views: Views) -> Tensor:
         features: Tensor = self.encoder(cut_strips(views.images, self.corners(views.images)))
         return features

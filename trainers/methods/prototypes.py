@@ -34,6 +34,8 @@ def prototype_losses(features: Tensor, config: Config) -> dict[str, Tensor]:
 class PrototypeLearner(Learner[Options]):
     """A method that is ProtoNet on features of its own, or in classification a linear layer."""
 
+    averages_support = True
+
     @abstractmethod
     def features(self, views: Views) -> Tensor:
         """[n, features]"""

@@ -8,6 +8,7 @@ class CentrePatchesConfig(Config):
     method = "centre_patches"
     revision = 1
     can_classify = True
+    explains_by = "patches"
 
 
 CONFIG = CentrePatchesConfig

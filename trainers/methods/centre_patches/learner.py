@@ -7,15 +7,18 @@ from trainers.methods.patches import PatchLearner, last_corner, patch_side
 from trainers.transfer import constant
 
 
+def centre_corners(images: Tensor) -> Tensor:
+    side, middle = patch_side(images.shape[-1]), last_corner(images.shape[-1]) // 2
+    near = middle - side // 2
+    far = near + side
+    # Of the simple layouts, this one covers the most parts of CUB's base classes.
+    two_above_one = (near, near), (far, near), (middle, far)
+    return constant(two_above_one, images.device).expand(len(images), -1, -1)
+
+
 class CentrePatches(PatchLearner[CentrePatchesConfig]):
     def corners(self, images: Tensor) -> Tensor:
-        side = patch_side(self.config.image_size)
-        middle = last_corner(self.config.image_size) // 2
-        near = middle - side // 2
-        far = near + side
-        # Of the simple layouts, this one covers the most parts of CUB's base classes.
-        two_above_one = (near, near), (far, near), (middle, far)
-        return constant(two_above_one, images.device).expand(len(images), -1, -1)
+        return centre_corners(images)
 
 
 LEARNER = CentrePatches

@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainers.config import Config
+from trainers.errors import Refusal
 from trainers.options import option
 
 
@@ -10,17 +11,24 @@ class ConceptConfig(Config):
     """What COMET and InCoPoN share."""
 
     needs_parts = True
+    takes_pretrained = True
 
     rotation: float = option(15.0, "largest training rotation in degrees", least=0, most=180)
     concept_backbone: Literal["shared", "distinct", "multi-head"] = option(
         "multi-head", "one network for all concepts, one each, or one last block each"
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pretrained and self.concept_backbone == "distinct":
+            raise Refusal("Copies of a frozen encoder cannot be distinct. Use multi-head.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class CometConfig(ConceptConfig):
     method = "comet"
     revision = 1
+    explains_by = "given parts"
 
 
 CONFIG = CometConfig

@@ -22,5 +22,8 @@ class FewXAT(PatchLearner[FewXATConfig]):
     def corners(self, images: Tensor) -> Tensor:
         return self.agent.final_corners(images)
 
+    def paths(self, images: Tensor) -> Tensor:
+        return self.agent.paths(images)
+
 
 LEARNER = FewXAT

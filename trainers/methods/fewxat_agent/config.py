@@ -12,6 +12,7 @@ class AgentConfig(Config):
     method = "fewxat_agent"
     revision = 1
     can_classify = True
+    explains_by = "patches"
 
     step_size: int = option(3, "b: pixels that a patch moves in a step", least=1, most=512)
     num_steps: int = option(20, "K: steps that the agent takes", least=1, most=250)

@@ -35,6 +35,9 @@ class JointTraining(PatchLearner[AgentConfig]):
     def corners(self, images: Tensor) -> Tensor:
         return self.agent.final_corners(images)
 
+    def paths(self, images: Tensor) -> Tensor:
+        return self.agent.paths(images)
+
     def losses(self, episode: Episode) -> dict[str, Tensor]:
         config, views, images = self.config, episode.views, episode.views.images
         rollouts = 2 if config.reward == "image" else 1

@@ -48,6 +48,10 @@ class Agent(nn.Module, ABC):
     def final_corners(self, images: Tensor) -> Tensor:
         return self.walk(images).corners[0, :, -1]
 
+    def paths(self, images: Tensor) -> Tensor:
+        start = start_corners(self.config).to(images.device).expand(len(images), 1, -1, -1)
+        return torch.cat([start, self.walk(images).corners[0]], dim=1)
+
     def choose(self, log_probs: Tensor) -> Tensor:
         if self.training:
             # Gumbel noise: unlike multinomial, it leaves NaN for the loop to report.

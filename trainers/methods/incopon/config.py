@@ -9,6 +9,7 @@ from trainers.options import Role, option
 class InCoPoNConfig(ConceptConfig):
     method = "incopon"
     revision = 1
+    explains_by = "found parts"
 
     locator: Literal["detectors"] = option("detectors", "what finds a query's parts")
     detector_ratio: float = option(

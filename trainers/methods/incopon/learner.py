@@ -10,7 +10,10 @@ from trainers.data.views import Views
 from trainers.methods.base import Embeddings, Episode, Learner
 from trainers.methods.comet.concepts import (
     ConceptEncoder,
+    ConceptLearner,
+    Places,
     annotated_embeddings,
+    annotated_places,
     part_cells,
     pick_cells,
 )
@@ -34,7 +37,7 @@ def concept_weights(logits: Tensor, weighting: str) -> Tensor:
     return (power * F.logsigmoid(logits)).softmax(dim=-1)
 
 
-class InCoPoN(Learner[InCoPoNConfig]):
+class InCoPoN(ConceptLearner[InCoPoNConfig]):
     def __init__(self, config: InCoPoNConfig, part_count: int) -> None:
         super().__init__(config, part_count)
         self.encoder = ConceptEncoder(config, part_count)
@@ -67,22 +70,43 @@ class InCoPoN(Learner[InCoPoNConfig]):
             "train_cell_accuracy": 100 * hits.sum() / views.visible.sum().clamp(min=1),
         }
 
+    def _for_support(self, views: Views, annotated: Tensor, detected: Tensor) -> Tensor:
+        if self.config.support_parts == "detected":
+            return detected
+        if views.marked is None:
+            return annotated
+        return torch.where(views.marked[:, None, None], annotated, detected)
+
     def embed(self, views: Views) -> Embeddings:
         """A query is [parts, channels + 1]: its likeliest cells, each followed by its logit."""
         maps, logits = self.detect(views.images)
         best, cells = logits.max(dim=-1)
         detected = pick_cells(maps, cells)
-        annotated = self.config.support_parts == "annotated"
-        support = annotated_embeddings(maps, views) if annotated else detected
+        support = self._for_support(views, annotated_embeddings(maps, views), detected)
         return Embeddings(support, torch.cat([detected, best[..., None]], dim=-1))
 
-    def score(self, support: Tensor, queries: Tensor) -> Tensor:
+    def locate(self, views: Views) -> Places:
+        maps, logits = self.detect(views.images)
+        cells, side = logits.argmax(dim=-1), maps[0].shape[1]
+        detected = (torch.stack([cells % side, cells // side], dim=-1) + 0.5) / side
+        return Places(self._for_support(views, annotated_places(views), detected), detected)
+
+    def _terms(self, support: Tensor, queries: Tensor) -> tuple[float, Tensor, Tensor]:
+        """Equation 4's scale, weights and distances."""
         prototypes = support.mean(dim=2).transpose(1, 2)
         distances = squared_distances(queries[..., :-1].transpose(1, 2), prototypes)
         weights = concept_weights(queries[..., -1], self.config.weighting)
         # Times the number of parts, to be on the scale of the sum that the encoder trained on.
         scale = self.part_count * distance_scale(self.config, support[0, 0, 0].numel())
-        return -scale * torch.einsum("eqp,epqw->eqw", weights, distances)
+        return scale, weights, distances
+
+    def concept_logits(self, support: Tensor, queries: Tensor) -> Tensor:
+        scale, *terms = self._terms(support, queries)
+        return -scale * torch.einsum("eqp,epqw->eqpw", *terms)
+
+    def score(self, support: Tensor, queries: Tensor) -> Tensor:
+        scale, *terms = self._terms(support, queries)
+        return -scale * torch.einsum("eqp,epqw->eqw", *terms)
 
 
 LEARNER = InCoPoN

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from trainers.backbones import backbone
 from trainers.backbones.base import output_shape
 from trainers.data.views import Views
+from trainers.errors import Refusal
 from trainers.methods.base import Embeddings, Learner
 from trainers.methods.losses import class_labels
 from trainers.methods.maml.config import MAMLConfig
@@ -28,6 +29,10 @@ class MAML(Learner[MAMLConfig]):
         """The images themselves, channels last: every episode has an encoder of its own."""
         images = views.images.permute(0, 2, 3, 1)
         return Embeddings(images, images)
+
+    def check_support(self, ways: int, shots: int) -> None:
+        if ways != self.config.ways:
+            raise Refusal(f"This maml model tells {self.config.ways} classes apart, not {ways}.")
 
     def _logits(self, weights: dict[str, Tensor], images: Tensor) -> Tensor:
         logits: Tensor = functional_call(self.network, weights, images.permute(0, 3, 1, 2))

@@ -18,6 +18,8 @@ LEAST_UNPADDED_SIDE = 10
 
 
 class RelationNet(Learner[RelationNetConfig]):
+    averages_support = True
+
     def __init__(self, config: RelationNetConfig, part_count: int) -> None:
         super().__init__(config, part_count)
         self.encoder = backbone(config).map_encoder()

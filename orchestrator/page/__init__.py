@@ -1,0 +1,1 @@
+"""`report.html`: a sweep in one file that needs nothing else."""

@@ -1,0 +1,97 @@
+"""timm's smallest encoders, with made-up weights put where a download would leave them."""
+
+import shutil
+
+import huggingface_hub.constants
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from tests.helpers import evaluate, sweep, tiny, tiny_flags, write_mini_imagenet, write_own
+from trainers import contract
+from trainers.backbones.pretrained import FrozenTrunk, fetch_weights, trunks_in
+from trainers.data.datasets import check_fit, open_dataset
+from trainers.data.preprocessing import MEAN, STD
+from trainers.errors import Refusal
+from trainers.models import load_model
+
+RESNET, VIT = "test_resnet.r160_in1k", "test_vit.r160_in1k"
+
+
+@pytest.fixture(autouse=True)
+def weights(tmp_path, monkeypatch):
+    hub, made = tmp_path / "hub", {}
+    for name in (RESNET, VIT):
+        repository = hub / f"models--timm--{name}"
+        for folder in ("refs", "snapshots/0"):
+            (repository / folder).mkdir(parents=True)
+        (repository / "refs" / "main").write_text("0")
+        made[name] = timm.create_model(name).state_dict()
+        save_file(made[name], repository / "snapshots/0/model.safetensors")
+    for key, value in {"HF_HUB_CACHE": str(hub), "HF_HUB_OFFLINE": "1"}.items():
+        monkeypatch.setenv(key, value)
+        monkeypatch.setattr(huggingface_hub.constants, key, value)
+    return made
+
+
+def on(name, method="protonet", **options):
+    return tiny(method, backbone=f"timm:{name}", image_size=64, **options)
+
+
+@pytest.mark.parametrize("check", contract.CHECKS)
+@pytest.mark.parametrize(("name", "method"), [(RESNET, "protonet"), (VIT, "incopon")])
+def test_the_contract(name, method, check, tmp_path):
+    check(on(name, method), tmp_path)
+
+
+@pytest.mark.parametrize("options", [{"adapter_width": 0}, {"method": "incopon"}], ids=str)
+def test_the_encoder_stays_as_fetched_and_the_model_file_holds_it(
+    weights, synthetic, tmp_path, options
+):
+    record, training = evaluate(on(RESNET, **options), synthetic, tmp_path)
+    assert len(training.history) == (1 if "adapter_width" in options else 4)
+    shutil.rmtree(tmp_path / "hub")
+    (trunk,) = trunks_in(load_model(tmp_path / record.trial_id / "model.pt"))
+    assert all(torch.equal(v, weights[RESNET][k]) for k, v in trunk.model.state_dict().items())
+
+
+def test_it_gets_images_normalised_its_own_way():
+    trunk, light = FrozenTrunk(VIT, 64), torch.rand(3, 1, 1)
+    theirs = trunk.model.pretrained_cfg
+    assert tuple(theirs["mean"]) != MEAN
+
+    def normalised(mean, std):
+        return (light - torch.tensor(mean).view(3, 1, 1)) / torch.tensor(std).view(3, 1, 1)
+
+    found = normalised(MEAN, STD) * trunk.gain + trunk.offset
+    torch.testing.assert_close(found, normalised(theirs["mean"], theirs["std"]))
+
+
+def test_what_cannot_work_or_would_cheat_is_refused(tmp_path):
+    write_mini_imagenet(tmp_path)
+    attempts = {
+        "test classes are in ImageNet": lambda: check_fit(
+            open_dataset("mini_imagenet", tmp_path), on(RESNET)
+        ),
+        "is for protonet, comet and incopon": lambda: on(RESNET, "fewxat"),
+        "cannot be distinct": lambda: on(RESNET, "comet", concept_backbone="distinct"),
+        "no pretrained 'resnet19'": lambda: fetch_weights("timm:resnet19", 64),
+        "Name the weights too": lambda: fetch_weights("timm:resnet18", 64),
+    }
+    for message, attempt in attempts.items():
+        with pytest.raises(Refusal, match=message):
+            attempt()
+
+
+def test_the_own_data_sweep_is_flagged_and_absent_weights_are_refused_before_ray(tmp_path):
+    write_own(tmp_path / "mine")
+    command = ["own-data", "--set=dataset=mine", *tiny_flags("width", image_size=64)]
+    absent = sweep(tmp_path, *command, status=2).stderr
+    assert ("Cannot load timm:resnet18.a1_in1k" in absent, "Starting Ray" in absent) == (
+        True,
+        False,
+    )
+    said = sweep(tmp_path, *command, f"--set=backbone=timm:{RESNET}").stdout
+    assert said.count("±") == 4
+    assert "A pretrained encoder may have seen the test classes" in said

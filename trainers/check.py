@@ -1,0 +1,104 @@
+"""`python -m trainers.check`: what a data set holds and what fits it, before any training."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from trainers.cli import DataFlag, run_command
+from trainers.config import Config
+from trainers.data import datasets
+from trainers.data.cache import Decoded, decoded
+from trainers.data.catalog import SPLITS, Catalog
+from trainers.errors import Refusal
+from trainers.files import atomic, require_writable
+from trainers.words import counted
+
+# Those of the quick budget, and of every test.
+USUAL = {
+    "ways": Config.ways,
+    "shots": Config.shots,
+    "queries": 5,
+    "test_queries": Config.test_queries,
+}
+
+
+def describe_splits(catalog: Catalog) -> Iterator[str]:
+    yield f"{catalog.name}: {catalog.size:,} images of {len(catalog.classes):,} classes."
+    for split in SPLITS:
+        classes = sorted(catalog.split(split), key=lambda each: len(each.images))
+        line = f"  {split:11}{len(classes):5} classes"
+        if classes:
+            least, most = classes[0], classes[-1]
+            line += f", of {len(least.images)} ({least.name}) to {len(most.images)} images"
+        yield line
+
+
+def describe_parts(data: Decoded) -> Iterator[str]:
+    catalog = data.catalog
+    if not catalog.part_names:
+        yield "It has no parts, so comet and incopon cannot run on it."
+        return
+    marked = catalog.size if catalog.marked is None else int(catalog.marked.sum())
+    yield (
+        f"{counted(len(catalog.part_names), 'part')}, marked on {counted(marked, 'image')}, and in "
+        f"{len(catalog.marked_classes())} of the base classes."
+    )
+    visible, names = (~np.isnan(data.parts[..., 0])).sum(axis=0), catalog.part_names
+    for index, twin in enumerate(catalog.mirrored_parts):
+        flip = f"; a flip makes it {names[twin]}" if twin != index else ""
+        yield f"  {index + 1:3} {names[index]}: visible in {visible[index]:,}{flip}"
+
+
+def describe_fit(catalog: Catalog) -> Iterator[str]:
+    ways = min(len(catalog.split(split)) for split in SPLITS)
+    if ways < 2:
+        raise Refusal("No episode fits: each split needs 2 classes, so the data set needs 6.")
+    *training, novel = (min(len(each.images) for each in catalog.split(x)) for x in SPLITS)
+    if (fewest := min(*training, novel)) < 2:
+        raise Refusal("No episode fits: every class needs 2 images. Add to the smallest, above.")
+    yield (
+        f"What fits: ways up to {ways}; shots + queries up to {min(training)}; "
+        f"shots + test_queries up to {novel}."
+    )
+    shots = USUAL["shots"] if fewest >= USUAL["shots"] + 2 else 1
+    most = {"ways": ways, "shots": shots, "queries": min(training) - shots}
+    most["test_queries"] = novel - shots
+    flags = " ".join(f"--set {key}={most[key]}" for key in USUAL if most[key] < USUAL[key])
+    yield f"At the quick budget, add: {flags}" if flags else "The quick budget fits as it is."
+    if catalog.part_names and (marked := len(catalog.marked_classes())) < ways:
+        yield f"With comet or incopon, ways is at most {marked}: the base classes that have marks."
+
+
+def check(
+    dataset: Annotated[str, typer.Argument(metavar="PATH|NAME")],
+    data: DataFlag = None,
+    sheet: Annotated[
+        Path, typer.Option(envvar="FEWSHOT_SHEET", metavar="FILE", help="The contact sheet.")
+    ] = Path("contact-sheet.png"),
+) -> None:
+    """Read every image, summarise the data set, and draw some of it with its parts."""
+    require_writable(sheet.parent, "Choose another with --sheet.")
+    if sheet.suffix.lower() != ".png":
+        raise Refusal(f"--sheet names a .png file, not {sheet}.")
+    name = dataset.removeprefix("dataset=")
+    catalog = datasets.open_dataset(name, (data or datasets.DEFAULT_FOLDER).absolute())
+    print(*describe_splits(catalog), *catalog.review(), sep="\n", flush=True)
+    if not catalog.size:
+        raise Refusal(f"{name} has no images.")
+    print("Reading every image.", file=sys.stderr)
+    print(*describe_parts(decoded(catalog, datasets.dataset_kind(name).image_size)), sep="\n")
+    # Late, as matplotlib is slow to import.
+    from trainers.data.contact_sheet import contact_sheet
+
+    with atomic(sheet) as draft:
+        draft.write_bytes(contact_sheet(catalog))
+    print(f"Look at {sheet} to see the images as the methods will.")
+    print(*describe_fit(catalog), sep="\n")
+
+
+if __name__ == "__main__":
+    run_command(check)

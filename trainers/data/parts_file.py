@@ -1,0 +1,188 @@
+"""`parts.csv`: where named parts lie in a user's photos, however a spreadsheet has saved it."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trainers.data.images import shown_size
+from trainers.errors import Refusal
+from trainers.words import counted
+
+COLUMNS = ("image", "part", "x", "y")
+MAX_BYTES = 100_000_000
+MAX_PARTS = 100
+LINES_ABOVE_THE_HEADER = 20
+VISIBLE = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", ""), True)
+VISIBLE |= dict.fromkeys(("0", "0.0", "0,0", "false", "no"), False)
+BLANK = {"", "nan", "na", "n/a"}
+# A thousand and more pixels, or one and a bit.
+AMBIGUOUS = re.compile(r"-?[1-9]\d?[.,]\d{3}")
+
+# Its line, and its cells by column.
+Row = tuple[int, dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Parts:
+    file: Path
+    names: tuple[str, ...]
+    # [parts, 2] pixels, NaN where hidden, for each image that has rows.
+    points: dict[Path, NDArray[np.float32]]
+    # Images that it names and that were not found.
+    absent: list[str]
+
+    def review(self) -> list[str]:
+        """Warnings. Refuses coordinates that cannot be pixels of these photos."""
+        shares = np.concatenate([points / shown_size(path) for path, points in self.points.items()])
+        given = ~np.isnan(shares[:, 0])
+        outside = int((given & ~((shares >= 0) & (shares <= 1)).all(axis=1)).sum())
+        if outside > given.sum() / 2:
+            raise Refusal(
+                f"{self.file}: {outside} of {given.sum()} points lie outside their photos. x and y "
+                "are pixels from the top left of the photo, at the size that it has now."
+            )
+        warnings = [
+            outside and f"{counted(outside, 'point')} outside the photo, and so hidden",
+            self.absent
+            and f"rows for {counted(len(self.absent), 'absent image')}, such as {self.absent[0]}",
+        ]
+        return [f"Warning: {self.file} has {each}." for each in warnings if each]
+
+
+def _plain(text: str) -> str:
+    """One spelling for what a person takes for the same word."""
+    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+
+
+def _header(lines: list[str]) -> tuple[int, str, list[str]]:
+    """Its index, the file's delimiter, and the columns' names."""
+    for index, line in enumerate(lines[:LINES_ABOVE_THE_HEADER]):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            names = list(map(_plain, cells))
+            if all(names.count(column) == 1 for column in COLUMNS):
+                return index, delimiter, names
+    raise Refusal(f"no line near its top names the columns {','.join(COLUMNS)}, each once.")
+
+
+def _rows(lines: list[str], start: int, delimiter: str, names: list[str]) -> Iterator[Row]:
+    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
+    while not names[-1]:
+        names.pop()
+    for cells in reader:
+        line, cells = start + 1 + reader.line_num, [cell.strip() for cell in cells]
+        if any(cells[len(names) :]):
+            raise Refusal(
+                f"line {line} has more cells than the header. Put quotes around a name or a "
+                f"number that holds {delimiter!r}."
+            )
+        row = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+        # Files that were joined repeat their header.
+        if any(cells) and [_plain(row[column]) for column in COLUMNS] != list(COLUMNS):
+            yield line, row
+
+
+def _decimal_mark(rows: list[Row], delimiter: str) -> str | None:
+    """None where no number shows it."""
+    numbers = {row[axis] for _, row in rows for axis in "xy"}
+    telling = (re.findall("[.,]", each) for each in numbers if not AMBIGUOUS.fullmatch(each))
+    marks = {found[-1] for found in telling if found}
+    if not marks and delimiter == "," and not any("," in each for each in numbers):
+        return "."
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _number(text: str, mark: str | None) -> float:
+    if AMBIGUOUS.fullmatch(text) and not mark:
+        raise Refusal(f"{text} could have a decimal or a thousands mark. Write it without either.")
+    mark = mark or ("," if text.rfind(",") > text.rfind(".") else ".")
+    ungrouped = re.sub(rf"(?<=\d)(?!\{mark})[.,\s'](?=\d{{3}}(?!\d))", "", text)
+    with suppress(ValueError):
+        if math.isfinite(number := float(ungrouped.replace(",", "."))):
+            return number
+    raise Refusal(f"x and y must be numbers of pixels, or both empty, not {text!r}.")
+
+
+def _point(row: dict[str, str], mark: str | None) -> tuple[float, float] | None:
+    """None for a hidden part."""
+    if not (row["image"] and row["part"]):
+        raise Refusal("every row needs an image and a part.")
+    if (visible := VISIBLE.get(row.get("visible", "").lower())) is None:
+        raise Refusal(f"visible must be 1 or 0, not {row['visible']!r}.")
+    if not visible or {row["x"].lower(), row["y"].lower()} <= BLANK:
+        return None
+    return _number(row["x"], mark), _number(row["y"], mark)
+
+
+class _Finder:
+    """A name may leave out folders above the image, or have more of them."""
+
+    def __init__(self, files: list[Path]) -> None:
+        self.by_name: dict[str, list[tuple[list[str], Path]]] = defaultdict(list)
+        for path in files:
+            steps = list(map(_plain, path.absolute().parts))
+            self.by_name[steps[-1]].append((steps, path))
+
+    def find(self, written: str) -> Path | None:
+        asked = [
+            _plain(step) for step in re.split(r"[/\\]", written) if step not in ("", ".", "..")
+        ]
+        # With a folder, at least that must match: many classes have a 1.jpg.
+        best, found = min(len(asked), 2), list[Path]()
+        for steps, path in self.by_name.get(asked[-1], ()) if asked else ():
+            same = [a == b for a, b in zip(asked[::-1], steps[::-1], strict=False)]
+            if (length := [*same, False].index(False)) > best:
+                best, found = length, []
+            found += [path] if length == best else []
+        if len(found) > 1:
+            raise Refusal(f"{written} could be {found[0]} or {found[1]}. Give its folder too.")
+        return found[0] if found else None
+
+
+def _collect(file: Path, rows: list[Row], mark: str | None, images: list[Path]) -> Parts:
+    finder, found = _Finder(images), dict[str, Path | None]()
+    given: dict[Path, dict[str, tuple[float, float] | None]] = defaultdict(dict)
+    for line, row in rows:
+        try:
+            point, part = _point(row, mark), _plain(row["part"])
+            if row["image"] not in found:
+                found[row["image"]] = finder.find(row["image"])
+            if (image := found[row["image"]]) and given[image].setdefault(part, point) != point:
+                raise Refusal(f"{row['image']} already has another {part}. Keep one.")
+        except Refusal as refusal:
+            raise Refusal(f"line {line}: {refusal}") from refusal
+    names = sorted({part for parts in given.values() for part in parts})
+    if len(names) > MAX_PARTS:
+        raise Refusal(f"it names {len(names)} parts, over the limit of {MAX_PARTS}.")
+    points = {
+        image: np.array([parts.get(name) or (math.nan, math.nan) for name in names], np.float32)
+        for image, parts in given.items()
+    }
+    numbers = [x for parts in given.values() for point in parts.values() for x in point or ()]
+    if numbers and max(numbers) <= 1:
+        raise Refusal("no x or y is over 1. They are pixels, not shares of the photo's size.")
+    return Parts(file, tuple(names), points, [name for name in found if not found[name]])
+
+
+def read_parts(file: Path, images: list[Path]) -> Parts:
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise Refusal(f"it is over the limit of {MAX_BYTES:,} bytes.")
+        lines = io.StringIO(file.read_text(encoding="utf-8-sig")).readlines()
+        start, delimiter, names = _header(lines)
+        rows = list(_rows(lines, start, delimiter, names))
+        return _collect(file, rows, _decimal_mark(rows, delimiter), images)
+    except UnicodeError as error:
+        raise Refusal(f'{file} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+    except (OSError, csv.Error, Refusal) as error:
+        raise Refusal(f"{file}: {error}") from error
