@@ -11,10 +11,19 @@ from trainers.errors import Refusal, StorageFault
 TRACKING_LIBRARIES = ("mlflow", "sqlalchemy", "sqlite3", "requests")
 
 
+def cause_of(error: BaseException) -> str:
+    """One line. SQLite's own is plainer than those that wrap it."""
+    deepest = error
+    while deepest.__cause__:
+        deepest = deepest.__cause__
+    telling = deepest if type(deepest).__module__ == "sqlite3" else error
+    return str(telling).partition("\n")[0].rstrip(".")
+
+
 def _reason(error: BaseException | None) -> str | None:
     if error is None:
         return None
-    first_line = str(error).partition("\n")[0].rstrip(".")
+    first_line = cause_of(error)
     if isinstance(error, StorageFault):
         return first_line
     if isinstance(error, OSError) and error.errno in FULL:

@@ -13,6 +13,7 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag, V
 import trainers
 from orchestrator.artifacts import copy_from_run, copy_to_run, log_files
 from orchestrator.names import metric_suffix, trial_name
+from orchestrator.outages import cause_of
 from orchestrator.progress import say
 from orchestrator.store import (
     EVALUATION_TAG,
@@ -98,8 +99,9 @@ class Tracker:
                 self._missed[0]()
             except Exception as error:
                 if not self._try_again_at:
-                    cause = str(error).partition("\n")[0]
-                    say(f"MLflow failed ({cause}). Training goes on, and is recorded later.")
+                    say(
+                        f"MLflow failed ({cause_of(error)}). Training goes on, and is recorded later."
+                    )
                 self._try_again_at = time.monotonic() + PAUSE_SECONDS
                 if not self.store.answers():
                     return

@@ -48,7 +48,7 @@ class Sweep:
         (folder / "drill.yaml").write_text(yaml.safe_dump(content))
         self.folder, self.episodes = folder, episodes
         # The highest step that each stage has had in a checkpoint.
-        self.saved, self.read = Counter(), {}
+        self.saved, self.read, self.trial_ids = Counter(), {}, {}
 
     def start(self):
         environment = {k: v for k, v in os.environ.items() if not k.startswith(("FEWSHOT_", "RAY"))}
@@ -88,6 +88,7 @@ class Sweep:
                     stage, step = content["method"], content["state"]["step"]
                     assert step >= self.saved[stage] - VAL_EVERY, f"{stage} went back to {step}"
                     self.saved[stage] = max(self.saved[stage], step)
+                    self.trial_ids[stage] = path.parent.name
                     self.read[path], news = (changed, step), True
         return news
 
@@ -107,9 +108,18 @@ class Sweep:
                 found += [process] if process.name().startswith(name) else []
         return found
 
-    def suffer(self, kind, rng):
-        if kind == "worker":
-            rng.choice(wait_for(lambda: self.named("ray::Implicit"))).kill()
+    def worker_of(self, stage):
+        """The one that holds its lock, or any if that stage has ended."""
+        workers = wait_for(lambda: self.named("ray::Implicit"))
+        for worker in workers:
+            with suppress(psutil.Error):
+                if self.trial_ids[stage] in (Path(each.path).name for each in worker.open_files()):
+                    return worker
+        return workers[0]
+
+    def suffer(self, fault, rng):
+        if (kind := fault.kind) == "worker":
+            self.worker_of(fault.stage).kill()
             return
         if kind == "node":
             self.named("raylet")[0].kill()
@@ -162,7 +172,7 @@ def run_with_faults(sweep, faults, rng):
         faults.remove(fault)
         time.sleep(fault.delay)
         print(f"{fault.kind:9} with checkpoints at {dict(sweep.saved)}", flush=True)
-        sweep.suffer(fault.kind, rng)
+        sweep.suffer(fault, rng)
         sweep.look()
     wait_for(lambda: not sweep.look() and sweep.driver.poll() is not None, seconds=1200)
     sweep.end(0)

@@ -33,7 +33,7 @@ def validated_at(folder, run):
 
 
 def test_the_fault_drill_in_short(tmp_path):
-    said = python(tmp_path, "-m", "tests.drills.faults", "drill", "--faults=4", "--episodes=200")
+    said = python(tmp_path, "-m", "tests.drills.faults", "drill", "--faults=4", "--episodes=400")
     assert "every curve and score equals the undisturbed run's" in said.stdout
 
 
