@@ -21,6 +21,8 @@ from trainers.words import counted
 COLUMNS = ("image", "part", "x", "y")
 MAX_BYTES = 100_000_000
 MAX_PARTS = 100
+# Of the commonest part's count.
+RARE = 0.05
 LINES_ABOVE_THE_HEADER = 20
 VISIBLE = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", ""), True)
 VISIBLE |= dict.fromkeys(("0", "0.0", "0,0", "false", "no"), False)
@@ -51,7 +53,10 @@ class Parts:
                 f"{self.file}: {outside} of {given.sum()} points lie outside their photos. x and y "
                 "are pixels from the top left of the photo, at the size that it has now."
             )
+        counts = given.reshape(-1, len(self.names)).sum(axis=0)
+        rare = [x for x, n in zip(self.names, counts, strict=True) if n < RARE * counts.max()]
         warnings = [
+            rare and f"parts so seldom marked that they may be mistyped: {', '.join(rare)}",
             outside and f"{counted(outside, 'point')} outside the photo, and so hidden",
             self.absent
             and f"rows for {counted(len(self.absent), 'absent image')}, such as {self.absent[0]}",
@@ -61,7 +66,7 @@ class Parts:
 
 def _plain(text: str) -> str:
     """One spelling for what a person takes for the same word."""
-    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
 def _header(lines: list[str]) -> tuple[int, str, list[str]]:
@@ -154,7 +159,7 @@ def _collect(file: Path, rows: list[Row], mark: str | None, images: list[Path]) 
     given: dict[Path, dict[str, tuple[float, float] | None]] = defaultdict(dict)
     for line, row in rows:
         try:
-            point, part = _point(row, mark), _plain(row["part"])
+            point, part = _point(row, mark), _plain(row["part"]).strip(".,;: ")
             if row["image"] not in found:
                 found[row["image"]] = finder.find(row["image"])
             if (image := found[row["image"]]) and given[image].setdefault(part, point) != point:

@@ -208,3 +208,9 @@ def test_check_gives_flags_that_fit_and_a_contact_sheet(tmp_path):
             check_fit(opened(root), tiny(**most | {key: most[key] + 1}))
     with Image.open(tmp_path / "contact-sheet.png") as sheet:
         assert np.asarray(sheet.convert("L")).std() > 20
+
+
+def test_a_mistyped_part_gets_a_warning(tmp_path):
+    listing = write_own(tmp_path) / "parts.csv"
+    listing.write_text(listing.read_text().replace("head", "haed", 1))
+    assert opened(tmp_path).review()[-1].endswith("may be mistyped: haed.")

@@ -30,7 +30,7 @@ SAME = {
     "backslashes": CLEAN.replace("cat/", ".\\cat\\").replace("dog/", "C:\\Photos\\Dog\\"),
     "more columns": CLEAN.replace("\n", ",note,\n"),
     "other order": "\n".join(",".join(x.split(",")[::-1]) for x in CLEAN.splitlines()),
-    "a part's case": CLEAN.replace("nose,3", "Nose ,3"),
+    "a part's case": CLEAN.replace("nose,3", "Nose. ,3"),
     "joined twice": CLEAN + CLEAN,
     "a visible column": WITH_VISIBLE,
     "nan": CLEAN.replace(",,", ",NaN,NA"),
