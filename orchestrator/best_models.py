@@ -10,12 +10,18 @@ from orchestrator.store import Store
 from trainers.identity import Evaluation
 
 
+def _predict_can_use(evaluation: Evaluation) -> bool:
+    """COMET needs every photo marked, and a model file weights its concepts the default way."""
+    scored, saved = evaluation.config.values(), evaluation.trial.config.values()
+    same_weights = scored.get("weighting") == saved.get("weighting")
+    return same_weights and evaluation.config.explains_by != "given parts"
+
+
 def best_models(plan: Plan, records: Records, store: Store) -> Iterator[str]:
     """For each data set, by validation accuracy: to choose by the test would flatter the choice."""
     groups: dict[tuple[str, str, int], list[Evaluation]] = {}
     for each in plan.evaluations:
-        # COMET cannot be used on photos whose parts nobody has marked.
-        if each.id in records and each.config.explains_by != "given parts":
+        if each.id in records and _predict_can_use(each):
             config = each.config
             groups.setdefault((config.dataset, config.task, config.ways), []).append(each)
     for group in groups.values():
@@ -26,6 +32,8 @@ def best_models(plan: Plan, records: Records, store: Store) -> Iterator[str]:
             run_id, accuracy = store.holders[each.id].run_id, records[each.id].val_accuracy
             fetch = ["mlflow", "artifacts", "download", "-r", run_id, "-a", "model.pt", "-d", "."]
             name = trial_name(each.trial, plan.budget)
-            yield f"Best {kind}, at {accuracy:.1f}% in validation: {name}\n  {shlex.join(fetch)}"
+            marked = each.config.values().get("support_parts") == "annotated"
+            how = "validation with the examples' parts marked" if marked else "validation"
+            yield f"Best {kind}, at {accuracy:.1f}% in {how}: {name}\n  {shlex.join(fetch)}"
     if groups:
         yield "Use one with: python -m trainers.predict model.pt --support EXAMPLES PHOTOS"

@@ -8,13 +8,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    IncompleteReadError,
+    ResponseStreamingError,
+)
 
 from trainers.errors import Refusal, StorageFault
 
@@ -31,6 +36,10 @@ def _client(attempts: int) -> Any:
     return boto3.client("s3", config=Config(retries=retries, connect_timeout=10))
 
 
+def _whole(answer: Any) -> Any:
+    return answer | {"Body": answer["Body"].read()} if "Body" in answer else answer
+
+
 def _key(path: Path) -> str:
     return path.as_posix().lstrip("/")
 
@@ -45,7 +54,12 @@ class Bucket:
     def _ask(self, operation: str, unless: tuple[str, ...] = (), **request: Any) -> Any:
         """None where S3 answers with one of the codes in `unless`."""
         try:
-            return getattr(_client(self.attempts), operation)(Bucket=self.bucket, **request)
+            ask = partial(getattr(_client(self.attempts), operation), Bucket=self.bucket, **request)
+            # botocore tries a request again, but not a body that breaks off.
+            for _ in range(self.attempts - 1):
+                with suppress(IncompleteReadError, ResponseStreamingError):
+                    return _whole(ask())
+            return _whole(ask())
         except (BotoCoreError, ClientError) as error:
             if isinstance(error, ClientError) and error.response["Error"].get("Code") in unless:
                 return None
@@ -53,7 +67,7 @@ class Bucket:
 
     def read(self, path: Path) -> bytes | None:
         found = self._ask("get_object", ABSENT, Key=_key(path))
-        return bytes(found["Body"].read()) if found else None
+        return bytes(found["Body"]) if found else None
 
     def write(self, path: Path, content: bytes) -> None:
         self._ask("put_object", Key=_key(path), Body=content)
@@ -96,7 +110,7 @@ class Bucket:
             # Both times are the server's, so the nodes' clocks need not agree.
             now = parsedate_to_datetime(found["ResponseMetadata"]["HTTPHeaders"]["date"])
             expired = (now - found["LastModified"]).total_seconds() > self.lease_seconds
-            if not (found["Body"].read().startswith(holder) or expired):
+            if not (found["Body"].startswith(holder) or expired):
                 return False
             condition = {"IfMatch": found["ETag"]}
         # New content makes a new ETag, which beats whoever saw the old one expire.

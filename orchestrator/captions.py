@@ -14,6 +14,10 @@ SCORE_MEANINGS = {
     "faithfulness": "lost_ranked is the accuracy lost by greying out what the explanation ranks "
     "highest, lost_random by greying out as much at random, and faithfulness their difference",
 }
+FEW_PHOTOS = (
+    "Intervals and verdicts hold for these test photos alone; with few of them, others could give "
+    "figures many points away."
+)
 PRETRAINED = "A pretrained encoder may have seen the test classes, or these very photos."
 
 
@@ -117,6 +121,7 @@ def caption(table: TableManifest, cells: list[Cell], seeds: int, hardware: list[
         f"Budget: {table.budget} ({' or '.join(lengths)}, "
         f"{_option(cells, 'backbone')} at {_option(cells, 'image_size')} px).",
         _interval(seeds, of_times, "episodes" if episodic else "test images"),
+        FEW_PHOTOS if any(each.own for each in data) and not of_times else "",
         own and f"Options: {own}.",
         overrides and f"Overrides: {overrides}.",
         f"Hardware: {'; '.join(hardware)}." if hardware else "",

@@ -99,9 +99,8 @@ class Tracker:
                 self._missed[0]()
             except Exception as error:
                 if not self._try_again_at:
-                    say(
-                        f"MLflow failed ({cause_of(error)}). Training goes on, and is recorded later."
-                    )
+                    cause = cause_of(error)
+                    say(f"MLflow failed ({cause}). Training goes on, and is recorded later.")
                 self._try_again_at = time.monotonic() + PAUSE_SECONDS
                 if not self.store.answers():
                     return

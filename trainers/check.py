@@ -13,6 +13,7 @@ from trainers.config import Config
 from trainers.data import datasets
 from trainers.data.cache import Decoded, decoded
 from trainers.data.catalog import SPLITS, Catalog
+from trainers.data.preprocessing import Preprocessing
 from trainers.errors import Refusal
 from trainers.files import atomic, require_writable
 from trainers.words import counted
@@ -37,7 +38,7 @@ def describe_splits(catalog: Catalog) -> Iterator[str]:
         yield line
 
 
-def describe_parts(data: Decoded) -> Iterator[str]:
+def describe_parts(data: Decoded, preprocessing: Preprocessing) -> Iterator[str]:
     catalog = data.catalog
     if not catalog.part_names:
         yield "It has no parts, so comet and incopon cannot run on it."
@@ -47,10 +48,13 @@ def describe_parts(data: Decoded) -> Iterator[str]:
         f"{counted(len(catalog.part_names), 'part')}, marked on {counted(marked, 'image')}, and in "
         f"{len(catalog.marked_classes())} of the base classes."
     )
+    low, high = preprocessing.view
     visible, names = (~np.isnan(data.parts[..., 0])).sum(axis=0), catalog.part_names
+    seen = ((data.parts >= low) & (data.parts <= high)).all(axis=-1).sum(axis=0)
     for index, twin in enumerate(catalog.mirrored_parts):
         flip = f"; a flip makes it {names[twin]}" if twin != index else ""
-        yield f"  {index + 1:3} {names[index]}: visible in {visible[index]:,}{flip}"
+        counts = f"visible in {visible[index]:,}, and in the test's crop of {seen[index]:,}"
+        yield f"  {index + 1:3} {names[index]}: {counts}{flip}"
 
 
 def describe_fit(catalog: Catalog) -> Iterator[str]:
@@ -90,13 +94,14 @@ def check(
     if not catalog.size:
         raise Refusal(f"{name} has no images.")
     print("Reading every image.", file=sys.stderr)
-    print(*describe_parts(decoded(catalog, datasets.dataset_kind(name).image_size)), sep="\n")
+    preprocessing = Preprocessing.of(datasets.dataset_kind(name).image_size)
+    print(*describe_parts(decoded(catalog, preprocessing.size), preprocessing), sep="\n")
     # Late, as matplotlib is slow to import.
     from trainers.data.contact_sheet import contact_sheet
 
     with atomic(sheet) as draft:
-        draft.write_bytes(contact_sheet(catalog))
-    print(f"Look at {sheet} to see the images as the methods will.")
+        draft.write_bytes(contact_sheet(catalog, preprocessing))
+    print(f"Look at {sheet}. A test sees what is inside the dashed lines, squeezed to a square.")
     print(*describe_fit(catalog), sep="\n")
 
 

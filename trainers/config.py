@@ -93,6 +93,11 @@ class Config:
                 f"{self.method} is a few-shot method alone. task=classification is for protonet "
                 "(the whole image), fewxat and the patch controls."
             )
+        if not (self.adapter_width or self.pretrained):
+            raise Refusal(
+                f"adapter_width=0 is a pretrained encoder alone, and {self.backbone} is not one. "
+                f"Use a {TIMM} backbone, or a sweep such as incopon-table1."
+            )
         if self.pretrained and not self.takes_pretrained:
             raise Refusal(f"{self.backbone} is for protonet, comet and incopon, not {self.method}.")
 

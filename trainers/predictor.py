@@ -31,6 +31,10 @@ QUERIES_A_BATCH = 100
 Location = str | Path
 
 
+def _paths(given: Location | Iterable[Location]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | Path) else list(map(Path, given))
+
+
 class Prediction(NamedTuple):
     image: Path
     label: str
@@ -42,7 +46,7 @@ class Predictor:
         self,
         model: Location,
         support: Location | None = None,
-        parts: Sequence[Location] = (),
+        parts: Location | Sequence[Location] = (),
         device: str = "auto",
     ) -> None:
         """`support` holds a folder of examples for each class. `parts` are parts.csv files."""
@@ -62,10 +66,10 @@ class Predictor:
             raise Refusal(f"{config.method} reads no parts. Leave out --parts.")
         if support is None and not config.classifies:
             raise Refusal("Give --support DIR, with a folder of a few examples for each class.")
-        self.photos = NewPhotos(learner, chosen, list(map(Path, parts)))
+        self.photos = NewPhotos(learner, chosen, _paths(parts))
         classes = classes_in(Path(support), least=2) if support is not None else {}
         self.examples = [path for files in classes.values() for path in files]
-        numbers = self.photos.add(self.examples)
+        numbers = self.photos.add(self.examples, as_examples=True)
         ends = np.cumsum([len(files) for files in classes.values()])[:-1]
         examples = dict(zip(classes, np.split(numbers, ends), strict=True)) if classes else {}
         self.classifier = Classifier(learner, self.photos, examples)
@@ -85,7 +89,7 @@ class Predictor:
                     "use a fewxat or an incopon model."
                 )
             require_writable(Path(explain), "Choose another with --explain.")
-        files = find_images(map(Path, [images] if isinstance(images, str | Path) else images))
+        files = find_images(_paths(images))
         numbers = self.photos.add(files)
         batches = np.split(numbers, range(QUERIES_A_BATCH, len(files), QUERIES_A_BATCH))
         logits = torch.cat([self.classifier.logits(batch) for batch in batches])

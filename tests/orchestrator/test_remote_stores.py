@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import boto3
@@ -14,6 +15,7 @@ from orchestrator.store import TABLES, TRIALS, Store
 from tests.helpers import report, start, sweep, tiny_flags, wait_for
 from tests.services import LOOPBACK, free_port, mlflow_server, pretend_aws
 from trainers.disk import DISK
+from trainers.errors import StorageFault
 
 NAME = "my-trials"
 
@@ -108,3 +110,22 @@ def test_a_sweep_on_s3_outlasts_its_tracking_server_and_is_recorded_once(s3, tmp
     assert len(list(served.rglob("model.pt"))) == 3
     assert "data:image/webp" in (work / "results" / "two" / "report.html").read_text()
     assert {path.name for path in work.iterdir()} == {"two.yaml", "results"}
+
+
+def test_a_body_that_breaks_off_is_fetched_again(s3, monkeypatch):
+    bodies = iter([b"who", b"whole", b"w", b"wh"])
+
+    class Flaky(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 5\r\n\r\n" + next(bodies))
+
+    with HTTPServer((LOOPBACK, 0), Flaky) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        client = boto3.Session().client(
+            "s3", endpoint_url=f"http://{LOOPBACK}:{server.server_port}"
+        )
+        monkeypatch.setattr(bucket, "_client", lambda attempts: client)
+        assert Bucket(NAME, attempts=2).read(Path("/file")) == b"whole"
+        with pytest.raises(StorageFault):
+            Bucket(NAME, attempts=2).read(Path("/file"))
+        server.shutdown()

@@ -177,3 +177,33 @@ def test_bad_input_is_refused_with_its_cause(root, examples, tmp_path):
         with pytest.raises(Refusal, match=message):
             attempt()
     assert not (tmp_path / "why").exists()
+
+
+@pytest.mark.parametrize("full_paths", [False, True])
+def test_marks_stay_with_their_own_photos_among_namesakes(root, tmp_path, monkeypatch, full_paths):
+    monkeypatch.chdir(tmp_path)
+    for folder, x in (("known", 40), ("asked", 80)):
+        write_own(tmp_path / folder, ["a", "b"], images=1, marked_every=0)
+        rows = (f"{folder + '/' if full_paths else ''}{c}/0.png,head,{x},50" for c in "ab")
+        (tmp_path / folder / "parts.csv").write_text("\n".join(["image,part,x,y", *rows]))
+    predictor = Predictor(
+        trained(root, "comet")[0], "known", ["known/parts.csv", "asked/parts.csv"]
+    )
+    predictor.predict("asked")
+    assert [np.nanmax(predictor.photos.parts[x][:, 0]) for x in predictor.photos.files] == [
+        40,
+        40,
+        80,
+        80,
+    ]
+    model = trained(root, "incopon")[0]
+    assert len(Predictor(model, "known", "known/parts.csv").predict("asked")) == 2
+    with pytest.raises(Refusal, match="no row for any of the examples"):
+        Predictor(model, "known", "asked/parts.csv")
+
+
+def test_files_that_are_left_out_are_counted(root, examples, capsys):
+    (examples / LABELS[0] / "a.heic").write_bytes(b"")
+    shutil.copy(root / "kind 0" / "0.png", examples)
+    Predictor(trained(root, "protonet")[0], examples)
+    assert capsys.readouterr().err.count("Warning: 1 file left out") == 2

@@ -75,6 +75,7 @@ def test_what_cannot_work_or_would_cheat_is_refused(tmp_path):
             open_dataset("mini_imagenet", tmp_path), on(RESNET)
         ),
         "is for protonet, comet and incopon": lambda: on(RESNET, "fewxat"),
+        "conv4 is not one": lambda: tiny(adapter_width=0),
         "cannot be distinct": lambda: on(RESNET, "comet", concept_backbone="distinct"),
         "no pretrained 'resnet19'": lambda: fetch_weights("timm:resnet19", 64),
         "Name the weights too": lambda: fetch_weights("timm:resnet18", 64),

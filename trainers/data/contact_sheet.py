@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from trainers.data.catalog import Catalog, ImageClass
+from trainers.data.preprocessing import Preprocessing
 from trainers.drawing import short, show_parts, show_photo, shrunk, style, to_png
 
 ROWS, COLUMNS = 4, 6
@@ -24,13 +25,21 @@ def _chosen(catalog: Catalog) -> list[tuple[ImageClass, int]]:
     return in_turn[: ROWS * COLUMNS]
 
 
-def contact_sheet(catalog: Catalog) -> bytes:
+def contact_sheet(catalog: Catalog, preprocessing: Preprocessing) -> bytes:
+    low, high = preprocessing.view
     with style():
         figure = Figure((COLUMNS * INCHES_A_PHOTO, ROWS * INCHES_A_PHOTO + 1), layout="constrained")
         for slot, (owner, image) in enumerate(_chosen(catalog), start=1):
             axes, (photo, parts) = figure.add_subplot(ROWS, COLUMNS, slot), catalog.read(image)
             places = np.divide(parts, photo.size, dtype=np.float32)
             show_photo(axes, shrunk(photo))
+            axes.plot(
+                [low, high, high, low, low],
+                [low, low, high, high, low],
+                "w--",
+                lw=0.8,
+                gapcolor="k",
+            )
             show_parts(axes, places)
             axes.set_title(f"{short(owner.name, 22)} ({owner.split})", size=8)
         key = "    ".join(f"{n}: {name}" for n, name in enumerate(catalog.part_names, start=1))

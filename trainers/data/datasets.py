@@ -76,6 +76,11 @@ def open_dataset(name: str, data: Path, here: Path = Path()) -> Catalog:
             if not (root := (here / Path(name).expanduser()).absolute()).is_dir():
                 dataset_kind(name)
                 raise Refusal(f"dataset={name} is not a folder: there is none at {root}.")
+            if here.resolve().is_relative_to(root.resolve()):
+                raise Refusal(
+                    f"dataset={name} holds the working directory, where results would be written "
+                    "and then taken for classes. Run the command from outside it."
+                )
             return OwnPhotos(name, root)
         kind = DATASETS[name]
         for folder in _candidates(name, data) if kind.folders else [data]:

@@ -6,19 +6,28 @@ from pathlib import Path
 from warnings import catch_warnings
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from trainers.errors import Refusal
 
 IMAGE_SUFFIXES = {
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp"),
     *(".bmp", ".tif", ".tiff", ".gif", ".avif"),
 }
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 100_000_000
 CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
-# The EXIF orientations that swap width and height.
-QUARTER_TURNS = (5, 6, 7, 8)
+# By EXIF orientation. ImageOps.exif_transpose also rewrites the tags, and fails on a faulty one.
+UPRIGHTING = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+SWAPS_THE_SIDES = (5, 6, 7, 8)
 
 
 def is_clutter(name: str) -> bool:
@@ -45,6 +54,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise too_many
+            if image.mode in ("I", "F"):
+                raise Refusal(f"{path} has 32-bit values, with no fixed white. Save it in 8 or 16.")
             yield image
     except Image.DecompressionBombError as error:
         raise too_many from error
@@ -61,20 +72,24 @@ def check_images(paths: list[Path]) -> None:
                 pass
 
 
+def _orientation(image: Image.Image) -> int:
+    # Pillow turns a TIFF by itself.
+    return 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
 def shown_size(path: Path) -> tuple[int, int]:
     with _opened(path) as image:
-        # Pillow has already turned a TIFF's size.
-        turn = None if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation)
-        return (image.height, image.width) if turn in QUARTER_TURNS else image.size
+        return (image.height, image.width) if _orientation(image) in SWAPS_THE_SIDES else image.size
 
 
 def read_image(path: Path) -> Image.Image:
     """Upright, in 8-bit RGB, and on white where it is transparent."""
-    with _opened(path) as stored:
-        image = ImageOps.exif_transpose(stored)
+    with _opened(path) as image:
+        if (turn := UPRIGHTING.get(_orientation(image))) is not None:
+            image = image.transpose(turn)
         if image.mode.startswith("I"):
             # Converting would clip 16 bits, and not scale them.
-            image = Image.fromarray((np.asarray(image).clip(0, 0xFFFF) >> 8).astype(np.uint8))
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         if image.has_transparency_data:
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))

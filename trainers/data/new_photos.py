@@ -14,22 +14,23 @@ from PIL import Image
 
 from trainers.data.cache import resized
 from trainers.data.images import check_images, files_under, is_image, read_image
-from trainers.data.own import class_name, folders_in
+from trainers.data.own import class_name, folders_in, loose_files
 from trainers.data.parts_file import read_parts
 from trainers.data.views import Views, centre_views
 from trainers.errors import Refusal, unknown
 from trainers.methods.base import Learner
 from trainers.words import counted
 
-# Photos that Pillow cannot read, and that should not vanish without a word.
-OTHER_PHOTOS = {".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".jxl"}
+
+def _warn_of(skipped: list[Path], why: str) -> None:
+    if skipped := [path for path in skipped if path.suffix.lower() != ".csv"]:
+        count = counted(len(skipped), "file")
+        print(f"Warning: {count} left out, {why}, such as {skipped[0]}.", file=sys.stderr)
 
 
 def _images_under(folder: Path) -> list[Path]:
     files = files_under(folder)
-    if others := [path for path in files if path.suffix.lower() in OTHER_PHOTOS]:
-        left_out = f"{counted(len(others), 'photo')} left out, such as {others[0]}"
-        print(f"Warning: {left_out}. Save them as JPEG.", file=sys.stderr)
+    _warn_of([path for path in files if not is_image(path)], "in no known image format")
     if not (images := list(filter(is_image, files))):
         raise Refusal(f"{folder} holds no images.")
     return images
@@ -48,6 +49,7 @@ def classes_in(folder: Path, least: int) -> dict[str, list[Path]]:
             f"{folder} has {counted(len(folders), 'class folder')}, and needs {least} or more, "
             "each named after its class and holding its images."
         )
+    _warn_of(loose_files(folder), "in no class folder")
     return {class_name(each): _images_under(each) for each in folders}
 
 
@@ -62,23 +64,27 @@ class NewPhotos:
     def _hidden(self) -> NDArray[np.float32]:
         return np.full((len(self.part_names), 2), np.nan, np.float32)
 
-    def _read_parts(self, listing: Path) -> None:
-        listed = read_parts(listing, list(dict.fromkeys(self.files)))
+    def _read_parts(self, listing: Path, files: list[Path]) -> None:
+        listed = read_parts(listing, list(dict.fromkeys(self.files)), Path())
         names = [name.lower() for name in self.part_names]
         if strays := [name for name in listed.names if name not in names]:
             raise Refusal(f"{listing}: {unknown('part', strays[0], names)}")
-        if listed.points:
-            listed.review()
+        if not (listed.points or self.needs_every_mark):
+            raise Refusal(f"{listing} has no row for any of the examples, such as {files[0]}.")
+        if listed.points.keys() & files:
+            # It may well list other photos too.
+            for warning in replace(listed, absent=[]).review():
+                print(warning, file=sys.stderr)
         for path, points in listed.points.items():
             self.parts[path] = self._hidden()
             self.parts[path][[names.index(name) for name in listed.names]] = points
 
-    def add(self, files: list[Path]) -> NDArray[np.int64]:
+    def add(self, files: list[Path], as_examples: bool = False) -> NDArray[np.int64]:
         """Returns their numbers."""
         check_images(files)
         self.files += files
-        for listing in self.listings:
-            self._read_parts(listing)
+        for listing in self.listings if as_examples or self.needs_every_mark else ():
+            self._read_parts(listing, files)
         if self.needs_every_mark and (bare := [x for x in files if x not in self.parts]):
             raise Refusal(
                 f"--parts has no row for {counted(len(bare), 'image')}, such as {bare[0]}. Mark "

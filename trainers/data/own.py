@@ -23,6 +23,10 @@ def folders_in(folder: Path) -> list[Path]:
     return [each for each in subfolders(folder) if not is_clutter(each.name)]
 
 
+def loose_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_file() and not is_clutter(path.name))
+
+
 def _holds_classes(folder: Path) -> bool:
     return bool(folders_in(folder)) and not images_in(folder)
 
@@ -32,11 +36,16 @@ def class_name(folder: Path) -> str:
     return unicodedata.normalize("NFC", folder.name)
 
 
-def _class_folders(root: Path) -> list[tuple[Path, Split | None]]:
-    folders = folders_in(root)
-    wrappers = {*WRAPPERS, plain_name(root.name)}
+def _layers(root: Path) -> list[Path]:
+    """It, and the folders in it that only wrap the classes."""
+    folders, wrappers = folders_in(root), {*WRAPPERS, plain_name(root.name)}
     if len(folders) == 1 and plain_name(folders[0].name) in wrappers and _holds_classes(folders[0]):
-        return _class_folders(folders[0])
+        return [root, *_layers(folders[0])]
+    return [root]
+
+
+def _class_folders(root: Path) -> list[tuple[Path, Split | None]]:
+    folders = folders_in(_layers(root)[-1])
     named = {each: SPLIT_FOLDERS.get(plain_name(each.name)) for each in folders}
     splits = {each: split for each, split in named.items() if split and _holds_classes(each)}
     if not splits:
@@ -79,7 +88,7 @@ class OwnPhotos(Photos):
         splits, files = _complete(given), {c: files_under(folders[c]) for c in sorted(folders)}
         classes = [PhotoClass(c, splits[c], list(filter(is_image, files[c]))) for c in files]
         self.drawn = [split for split in SPLITS[1:] if split not in given.values()]
-        loose = [path for path in root.iterdir() if path.is_file() and not is_clutter(path.name)]
+        loose = [path for layer in _layers(root) for path in loose_files(layer)]
         listing = next((path for path in loose if path.name.lower() == PARTS_FILE), None)
         self.ignored = [path for each in files.values() for path in each if not is_image(path)]
         meant = (path for path in loose if is_image(path) or "parts" in path.name.lower())
@@ -96,6 +105,15 @@ class OwnPhotos(Photos):
         if parts and len(parts.points) < len(images):
             self.marked = np.array([path in parts.points for path in images])
 
+    def _repeats(self) -> list[Path]:
+        firsts: dict[tuple[str, str], int] = {}
+        return [
+            self.files[index]
+            for each in self.classes
+            for index in each.images
+            if firsts.setdefault((each.name, self._hashes[index]), index) != index
+        ]
+
     def review(self) -> list[str]:
         notices = [
             f"{self.name}: {split} classes, drawn by a fixed seed: "
@@ -107,5 +125,10 @@ class OwnPhotos(Photos):
             notices.append(
                 f"Warning: {self.name} is read without {counted(len(self.ignored), 'file')} "
                 f"({', '.join(kinds[:5])}), such as {self.ignored[0]}."
+            )
+        if repeats := self._repeats():
+            notices.append(
+                f"Warning: {self.name} has {counted(len(repeats), 'repeated image')} within a "
+                f"class, such as {repeats[0]}. To be tested on a copy flatters any method."
             )
         return notices + super().review() + (self.listed.review() if self.listed else [])

@@ -24,7 +24,7 @@ MAX_PARTS = 100
 # Of the commonest part's count.
 RARE = 0.05
 LINES_ABOVE_THE_HEADER = 20
-VISIBLE = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", ""), True)
+VISIBLE = dict.fromkeys(("1", "1.0", "1,0", "2", "2.0", "true", "yes", ""), True)
 VISIBLE |= dict.fromkeys(("0", "0.0", "0,0", "false", "no"), False)
 BLANK = {"", "nan", "na", "n/a"}
 # A thousand and more pixels, or one and a bit.
@@ -122,40 +122,51 @@ def _point(row: dict[str, str], mark: str | None) -> tuple[float, float] | None:
     """None for a hidden part."""
     if not (row["image"] and row["part"]):
         raise Refusal("every row needs an image and a part.")
-    if (visible := VISIBLE.get(row.get("visible", "").lower())) is None:
-        raise Refusal(f"visible must be 1 or 0, not {row['visible']!r}.")
+    flag = row.get("visible", row.get("visibility", ""))
+    if (visible := VISIBLE.get(flag.lower())) is None:
+        raise Refusal(f"visible must be 1 or 0, not {flag!r}.")
     if not visible or {row["x"].lower(), row["y"].lower()} <= BLANK:
         return None
-    return _number(row["x"], mark), _number(row["y"], mark)
+    point = _number(row["x"], mark), _number(row["y"], mark)
+    # CUB and COCO write a hidden part as 0, 0, and others as -1, -1.
+    return point if max(point) > 0 else None
 
 
 class _Finder:
-    """A name may leave out folders above the image, or have more of them."""
+    """A name is a path from one of `starts`. Failing that, it is the end of an image's path."""
 
-    def __init__(self, files: list[Path]) -> None:
-        self.by_name: dict[str, list[tuple[list[str], Path]]] = defaultdict(list)
+    def __init__(self, files: list[Path], starts: list[Path]) -> None:
+        self.starts = starts
+        self.by_name: dict[str, list[Path]] = defaultdict(list)
         for path in files:
-            steps = list(map(_plain, path.absolute().parts))
-            self.by_name[steps[-1]].append((steps, path))
+            self.by_name[_plain(path.name)].append(path)
+
+    def _agreement(self, asked: list[str], image: Path) -> int:
+        """In how many last steps, or 0 if they differ in a folder of the data set itself."""
+        whole, top = image.absolute(), self.starts[0].absolute()
+        same = [a == _plain(b) for a, b in zip(asked[::-1], whole.parts[::-1], strict=False)]
+        depth = len(whole.parts) - len(top.parts) if whole.is_relative_to(top) else 2
+        return [*same, False].index(False) if all(same[:depth]) else 0
 
     def find(self, written: str) -> Path | None:
-        asked = [
-            _plain(step) for step in re.split(r"[/\\]", written) if step not in ("", ".", "..")
-        ]
-        # With a folder, at least that must match: many classes have a 1.jpg.
-        best, found = min(len(asked), 2), list[Path]()
-        for steps, path in self.by_name.get(asked[-1], ()) if asked else ():
-            same = [a == b for a, b in zip(asked[::-1], steps[::-1], strict=False)]
-            if (length := [*same, False].index(False)) > best:
-                best, found = length, []
-            found += [path] if length == best else []
+        given = Path(written.replace("\\", "/"))
+        namesakes = self.by_name.get(_plain(given.name), [])
+        for path in (start / given for start in self.starts):
+            with suppress(OSError):
+                if path.is_file():
+                    same = [image for image in namesakes if image.samefile(path)]
+                    # Links to one file are still images of their own.
+                    return max(same, key=lambda x: x.absolute() == path.absolute(), default=None)
+        asked = [_plain(step) for step in given.parts if step != ".."]
+        lengths = {x: self._agreement(asked, x) for x in namesakes}
+        found = [image for image in lengths if lengths[image] == max(1, *lengths.values())]
         if len(found) > 1:
             raise Refusal(f"{written} could be {found[0]} or {found[1]}. Give its folder too.")
         return found[0] if found else None
 
 
-def _collect(file: Path, rows: list[Row], mark: str | None, images: list[Path]) -> Parts:
-    finder, found = _Finder(images), dict[str, Path | None]()
+def _collect(file: Path, rows: list[Row], mark: str | None, finder: _Finder) -> Parts:
+    found: dict[str, Path | None] = {}
     given: dict[Path, dict[str, tuple[float, float] | None]] = defaultdict(dict)
     for line, row in rows:
         try:
@@ -179,14 +190,16 @@ def _collect(file: Path, rows: list[Row], mark: str | None, images: list[Path]) 
     return Parts(file, tuple(names), points, [name for name in found if not found[name]])
 
 
-def read_parts(file: Path, images: list[Path]) -> Parts:
+def read_parts(file: Path, images: list[Path], *also_from: Path) -> Parts:
+    """Its paths are from its own folder, or else from `also_from`."""
     try:
         if file.stat().st_size > MAX_BYTES:
             raise Refusal(f"it is over the limit of {MAX_BYTES:,} bytes.")
         lines = io.StringIO(file.read_text(encoding="utf-8-sig")).readlines()
         start, delimiter, names = _header(lines)
         rows = list(_rows(lines, start, delimiter, names))
-        return _collect(file, rows, _decimal_mark(rows, delimiter), images)
+        finder = _Finder(images, [file.parent, *also_from])
+        return _collect(file, rows, _decimal_mark(rows, delimiter), finder)
     except UnicodeError as error:
         raise Refusal(f'{file} is not UTF-8 text. Save it as "CSV UTF-8".') from error
     except (OSError, csv.Error, Refusal) as error:

@@ -23,6 +23,11 @@ class Preprocessing:
     def of(cls, image_size: int) -> "Preprocessing":
         return cls(int(image_size * MARGIN), image_size)
 
+    @property
+    def view(self) -> NDArray[np.float32]:
+        """Where the crop starts and ends, as shares of the photo's width or height."""
+        return self.on_the_photo(np.array([0, 1], np.float32))
+
     def on_the_photo(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
         """From shares of the view's side to shares of the photo's width and height."""
         in_pixels = (self.side - self.size) // 2 + points * self.size

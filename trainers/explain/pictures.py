@@ -1,5 +1,6 @@
 """An explanation as a PNG, narrow enough for a phone."""
 
+import math
 import textwrap
 from collections.abc import Callable
 from functools import cache
@@ -55,10 +56,14 @@ def _draw_shares(
     bars += [(counted(len(rest), "other"), sum(each.share for _, each in rest))] if rest else []
     grid = figure.add_gridspec(len(bars), 4, width_ratios=(2.2, 1, 1, 1), hspace=0, wspace=0)
     shares = [0.0, *(share for _, share in bars)]
+    largest = max(map(abs, shares)) or 1
+    digits = max(2, 1 - math.floor(math.log10(largest)))
     for row, (name, share) in enumerate(bars):
-        axes = figure.add_subplot(grid[row, 0], xlim=(min(shares) - 1e-6, max(shares)), ylim=(0, 1))
+        axes = figure.add_subplot(
+            grid[row, 0], xlim=(min(shares) - largest / 100, max(shares)), ylim=(0, 1)
+        )
         axes.barh(0.3, share, 0.3, color=GREEN if share >= 0 else ORANGE)
-        axes.text(0, 0.55, f"{name}  {share:+.2f}", transform=axes.transAxes)
+        axes.text(0, 0.55, f"{name}  {share:+.{digits}f}", transform=axes.transAxes)
         axes.set_axis_off()
     headings = ("this photo", winner, evidence.runner_up)
     for row, (_, concept) in enumerate(shown):
@@ -67,8 +72,8 @@ def _draw_shares(
             show_photo(axes, _crop(photo(seen.image), seen.place, side))
             if not row:
                 axes.set_title(textwrap.fill(short(headings[column], 26), 14), size=7.5)
-    lead = f"Shares of its lead over {short(evidence.runner_up, 30)}: {evidence.margin:.2f} logits"
-    figure.suptitle(lead, size=9)
+    lead = f"{short(evidence.runner_up, 30)}: {evidence.margin:.{digits}f} logits"
+    figure.suptitle(f"Shares of its lead over {lead}", size=9)
 
 
 def _draw_parts(figure: SubFigure, photo: Image.Image, evidence: ConceptEvidence) -> None:
@@ -105,7 +110,8 @@ def draw(
             _draw_patches(figure, photo(image), evidence)
         else:
             figure = Figure((WIDTH_INCHES, 7.6), layout="constrained")
-            above, below = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=(2, 3)))
+            grid = figure.add_gridspec(2, height_ratios=(2, 3))
+            above, below = (figure.add_subfigure(grid[row]) for row in range(2))
             _draw_parts(above, photo(image), evidence)
             side = PART_SIDE * preprocessing.size / preprocessing.side
             _draw_shares(below, photo, evidence, label, side)

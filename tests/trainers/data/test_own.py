@@ -5,7 +5,7 @@ import unicodedata
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from tests.helpers import CPU, evaluate, python, tiny, write_own
 from trainers.data import images
@@ -214,3 +214,42 @@ def test_a_mistyped_part_gets_a_warning(tmp_path):
     listing = write_own(tmp_path) / "parts.csv"
     listing.write_text(listing.read_text().replace("head", "haed", 1))
     assert opened(tmp_path).review()[-1].endswith("may be mistyped: haed.")
+
+
+def test_a_row_never_marks_a_namesake_in_another_class(tmp_path):
+    write_own(tmp_path, ["a/day 1", "b/day 2"], marked_every=0)
+    (tmp_path / "parts.csv").write_text("image,part,x,y\nc/day 1/1.png,p,5,5\nday 2/1.png,p,5,5")
+    catalog = opened(tmp_path)
+    assert [catalog.files[n] for n in np.flatnonzero(catalog.marked)] == [
+        tmp_path / "b/day 2/1.png"
+    ]
+    assert "1 absent image" in catalog.review()[-1]
+
+
+def test_an_unzipped_folder_keeps_its_parts_and_copies_in_a_class_are_counted(tmp_path):
+    inner = write_own(tmp_path / "birds" / "birds")
+    assert opened(inner.parent).fingerprint == opened(inner).fingerprint
+    shutil.copy(inner / "kind 0/1.png", inner / "kind 0/1 (1).png")
+    assert "1 repeated image within a class" in opened(inner).review()[-1]
+    with pytest.raises(Refusal, match="holds the working directory"):
+        open_dataset(".", inner, here=inner)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_undone_even_beside_a_faulty_tag(tmp_path, orientation):
+    path, exif = tmp_path / "a.png", Image.Exif()
+    exif[0x0112], exif[0x010F] = orientation, "text"
+    image = Image.fromarray(np.arange(18, dtype=np.uint8).reshape(2, 3, 3))
+    image.save(path, exif=exif)
+    with Image.open(path) as sound:
+        expected = ImageOps.exif_transpose(sound)
+    # The maker's name becomes a resolution, which should be a number.
+    image.save(path, exif=exif.tobytes().replace(b"\x01\x0f", b"\x01\x1a"))
+    np.testing.assert_array_equal(read_image(path), expected)
+    assert shown_size(path) == expected.size
+
+
+def test_an_image_of_floats_is_refused(tmp_path):
+    Image.new("F", (8, 8), 0.5).save(tmp_path / "a.tiff")
+    with pytest.raises(Refusal, match="32-bit values"):
+        read_image(tmp_path / "a.tiff")

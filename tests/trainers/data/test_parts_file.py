@@ -33,6 +33,11 @@ SAME = {
     "a part's case": CLEAN.replace("nose,3", "Nose. ,3"),
     "joined twice": CLEAN + CLEAN,
     "a visible column": WITH_VISIBLE,
+    "coco's visibility": WITH_VISIBLE.replace("visible", "visibility")
+    .replace("4,1", "4,2")
+    .replace("0,0,0", "5,5,0"),
+    "hidden at zero": CLEAN.replace(",,", ",0,0"),
+    "hidden at minus one": CLEAN.replace(",,", ",-1,-1"),
     "nan": CLEAN.replace(",,", ",NaN,NA"),
 }
 
