@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -35,13 +35,16 @@ class Allotment:
     # Those that can hold a trial, whether they are up yet or not.
     nodes: list[Node]
     limits: Limits = field(default_factory=Limits)
+    # Whether this command started the Ray, to which no other node will ever come.
+    local: bool = False
 
     def whole_node(self) -> "Allotment":
         """For timed trials: all of the largest node, so that Ray puts nothing beside them."""
         node = max(self.nodes, key=lambda each: (each.cpus, each.gpus))
         resources = {"cpu": node.cpus, "gpu": node.gpus if self.resources["gpu"] else 0}
         alike = [each for each in self.nodes if each == node]
-        return Allotment(resources, self.slots and min(self.slots, len(alike)), alike, self.limits)
+        slots = self.slots and min(self.slots, len(alike))
+        return replace(self, resources=resources, slots=slots, nodes=alike)
 
     def at_once(self) -> int:
         return self.slots or sum(node.room(self.resources) for node in self.nodes)
@@ -148,7 +151,8 @@ def _local_allotment(node: Node, request: Request, limits: Limits) -> Allotment:
 
     resources = request.resources_on([node])
     in_memory = int(min(ray.cluster_resources()["memory"], allotted.memory()) / BYTES_A_TRIAL)
-    return Allotment(resources, max(1, min(node.room(resources), in_memory)), [node], limits)
+    slots = max(1, min(node.room(resources), in_memory))
+    return Allotment(resources, slots, [node], limits, local=True)
 
 
 def _await_machines(expected: int, request: Request, limits: Limits) -> None:

@@ -103,6 +103,8 @@ class Relay(tune.Callback):
             self.stop(limits.out_of_time())
         elif running or self.allotment.has_a_node_up():
             self.without_nodes_since = None
+        elif self.allotment.local:
+            self.stop(Stopped("Ray has died on this machine, perhaps for lack of memory"))
         elif self.without_nodes_since is None:
             self.without_nodes_since = now
             say(f"Waiting up to {limits.wait_minutes:g} minutes for a node that can hold a trial.")

@@ -123,7 +123,7 @@ class Sweep:
             return
         if kind == "node":
             self.named("raylet")[0].kill()
-            self.end()
+            self.end(1)
         elif kind in ("ctrl-c", "sigterm"):
             # A terminal and Slurm both signal the whole group.
             os.killpg(self.driver.pid, signal.SIGINT if kind == "ctrl-c" else signal.SIGTERM)
