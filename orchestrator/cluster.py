@@ -2,7 +2,9 @@
 
 import logging
 import os
+import signal
 import socket
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -190,18 +192,37 @@ def _cluster_allotment(request: Request, limits: Limits) -> Allotment:
 
 
 @contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """For the driver alone, which needs Ray alive to stop cleanly. Slurm signals every process."""
+    handler = signal.getsignal(signal.SIGTERM)
+    # Processes started meanwhile inherit the mask.
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        # ray.init has put in its own.
+        signal.signal(signal.SIGTERM, handler)
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+
+
+@contextmanager
 def connect(place: str | Node, request: Request, limits: Limits) -> Iterator[Allotment]:
     """Ray runs until the block ends."""
     reaper = Reaper()
     try:
         if isinstance(place, Node):
-            with reaper.marking():
+            with _keeping_sigterm(), reaper.marking():
                 start_local_ray(place)
             yield _local_allotment(place, request, limits)
         else:
-            _join(place)
+            with _keeping_sigterm():
+                _join(place)
             yield _cluster_allotment(request, limits)
     finally:
         if ray := sys.modules.get("ray"):
-            ray.shutdown()
+            # It would wait a second for each process that cannot hear SIGTERM.
+            with mock.patch.object(subprocess.Popen, "terminate", subprocess.Popen.kill):
+                ray.shutdown()
         reaper.reap()

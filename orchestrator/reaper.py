@@ -4,6 +4,7 @@ Left to themselves after a `kill -9`, Ray's two agents go on trying to reach the
 """
 
 import os
+import signal
 import subprocess
 import sys
 import uuid
@@ -52,6 +53,7 @@ def _kill_marked(mark: str) -> list[psutil.Process]:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # The pipe closes when the driver asks, or dies.
     sys.stdin.read()
     # Again, as one may have started another meanwhile.

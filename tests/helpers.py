@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from orchestrator.store import TRIALS, Store
 from trainers.contract import CPU, TINY
@@ -130,6 +132,14 @@ def wait_for(find, seconds=300):
         assert time.monotonic() < gives_up, f"waited {seconds} s for {find}"
         time.sleep(0.05)
     return found
+
+
+def terminate_as_slurm_does(pid):
+    """SIGTERM to it and to all that it started."""
+    root = psutil.Process(pid)
+    for process in (*root.children(recursive=True), root):
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
 
 
 def start(folder, *arguments, env=None, **options):

@@ -21,7 +21,7 @@ import psutil
 import yaml
 
 from orchestrator.store import TABLES
-from tests.helpers import ROOT, TINY, runs_in, store_in, wait_for
+from tests.helpers import ROOT, TINY, runs_in, store_in, terminate_as_slurm_does, wait_for
 from trainers.cli import run_command
 from trainers.tensor_files import from_bytes
 
@@ -124,9 +124,11 @@ class Sweep:
         if kind == "node":
             self.named("raylet")[0].kill()
             self.end(1)
-        elif kind in ("ctrl-c", "sigterm"):
-            # A terminal and Slurm both signal the whole group.
-            os.killpg(self.driver.pid, signal.SIGINT if kind == "ctrl-c" else signal.SIGTERM)
+        elif kind == "ctrl-c":
+            os.killpg(self.driver.pid, signal.SIGINT)
+            self.end(130)
+        elif kind == "sigterm":
+            terminate_as_slurm_does(self.driver.pid)
             self.end(130)
         else:
             self.driver.kill()

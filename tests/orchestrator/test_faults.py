@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import signal
 import subprocess
 import sys
 
@@ -16,6 +15,7 @@ from tests.helpers import (
     start,
     store_in,
     sweep,
+    terminate_as_slurm_does,
     tiny_flags,
     wait_for,
 )
@@ -45,7 +45,7 @@ def test_s1_a_failure_and_an_interruption_cost_the_other_trials_nothing(tmp_path
     with start(tmp_path, "-m", "orchestrator.sweep", *command) as driver:
         found = ("trials/*/evaluation*", "trials/*/checkpoint-2.pt")
         wait_for(lambda: driver.poll() is not None or all(any(tmp_path.glob(x)) for x in found))
-        driver.send_signal(signal.SIGTERM)
+        terminate_as_slurm_does(driver.pid)
         driver.communicate()
     assert driver.returncode == 130
     assert "RUNNING" not in statuses(tmp_path)
