@@ -1,7 +1,7 @@
 """Which of a sweep's models to use, and how to get it."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from orchestrator.aggregate import Records
 from orchestrator.names import trial_name
@@ -17,11 +17,13 @@ def _predict_can_use(evaluation: Evaluation) -> bool:
     return same_weights and evaluation.config.explains_by != "given parts"
 
 
-def best_models(plan: Plan, records: Records, store: Store) -> Iterator[str]:
+def best_models(
+    plan: Plan, records: Records, store: Store, imported: Collection[str] = ()
+) -> Iterator[str]:
     """For each data set, by validation accuracy: to choose by the test would flatter the choice."""
     groups: dict[tuple[str, str, int], list[Evaluation]] = {}
     for each in plan.evaluations:
-        if each.id in records and _predict_can_use(each):
+        if each.id in records and each.trial.id not in imported and _predict_can_use(each):
             config = each.config
             groups.setdefault((config.dataset, config.task, config.ways), []).append(each)
     for group in groups.values():

@@ -52,6 +52,10 @@ class Driver:
                 or (storage.training(each.trial) and storage.evaluation(each))
             )
         ]
+        needed = (trial for trial in trials_of(to_score) if trial.id not in stale)
+        # A bundle has scores and no models.
+        if absent := {t.id for t in needed if t.id in tracker.imported and not storage.training(t)}:
+            return self.backlog(lost | absent)
         to_train = [
             trial
             for trial in trials_of(to_score)

@@ -1,5 +1,6 @@
 """Finding a sweep's tables among the stored manifests, whatever today's code would plan."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -23,10 +24,17 @@ def _table_keys(sweep: str, stem: str, manifests: list[Manifest]) -> list[tuple[
     return list(dict.fromkeys(stored))
 
 
-def _flags(table: TableManifest) -> str:
-    return " ".join(
-        [f"--budget {table.budget}", *(f"--set {k}={v}" for k, v in table.overrides.items())]
-    )
+def flags_of(table: TableManifest) -> str:
+    overrides = (f"--set {shlex.quote(f'{k}={v}')}" for k, v in table.overrides.items())
+    return " ".join([f"--budget {shlex.quote(table.budget)}", *overrides])
+
+
+def arguments_for(manifest: Manifest) -> str:
+    """What `report` needs to find it again."""
+    shipped = manifest.sweep in shipped_names() and all(_key(t)[1] for t in manifest.tables)
+    name = manifest.sweep if shipped else f"{manifest.sweep}{SUFFIXES[0]}"
+    overrides = {key: value for each in manifest.tables for key, value in each.overrides.items()}
+    return f"{shlex.quote(name)} {flags_of(replace(manifest.tables[0], overrides=overrides))}"
 
 
 def _select(table: TableManifest, keep: Filter, seeds: int | None) -> TableManifest:
@@ -70,7 +78,7 @@ def recall(
     versions = [[t for t in matching if (_key(t), t.budget) == (key, budget)] for key in keys]
     tables = [reduce(TableManifest.completed_by, each) for each in versions if each]
     if not tables:
-        ran = "; ".join(dict.fromkeys(map(_flags, stored)))
+        ran = "; ".join(dict.fromkeys(map(flags_of, stored)))
         raise Refusal(f"{stem} has not run with those flags. The store has it with: {ran}")
     candidates = [
         cell.seed_options(index)

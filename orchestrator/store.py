@@ -35,6 +35,9 @@ TRIALS = "few-shot trials"
 TABLES = "few-shot tables"
 DEFAULT_FILE = "mlflow.db"
 TRIAL_TAG = "trial_id"
+TRAINED_TAG = "trained"
+# On a run that came from a bundle, and so has no artifacts.
+IMPORTED_TAG = "imported"
 EVALUATION_TAG = "record.evaluation."
 MANIFEST_TAG = "record.manifest"
 # Under MLflow's limit for a tag's value, which it enforces by cutting the rest off.
@@ -217,7 +220,10 @@ class Store:
         return Path(self.client.download_artifacts(run.run_id, name, scratch))
 
     def manifests(self) -> list[Manifest]:
-        """The one most recently run first."""
-        runs = sorted(self.runs(TABLES), key=lambda run: run.info.end_time or 0, reverse=True)
+        """The one most recently run first, and imported ones last: they must hide no others."""
+        runs = sorted(
+            self.runs(TABLES),
+            key=lambda run: (IMPORTED_TAG in run.data.tags, -(run.info.end_time or 0)),
+        )
         texts = (text for run in runs for text in read_long_tags(run.data.tags, MANIFEST_TAG))
         return [Manifest.from_json(text) for text in texts]

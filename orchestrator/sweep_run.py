@@ -1,11 +1,19 @@
 """A sweep's own MLflow run: its manifest, and its tables where the UI shows them."""
 
-from mlflow.entities import Param
+from mlflow.entities import Param, Run
 
 from orchestrator.manifest import Manifest
 from orchestrator.render import to_markdown
 from orchestrator.results import Results
-from orchestrator.store import MANIFEST_TAG, NAME_LENGTH, TABLES, TAG_LENGTH, Store, long_tags
+from orchestrator.store import (
+    IMPORTED_TAG,
+    MANIFEST_TAG,
+    NAME_LENGTH,
+    TABLES,
+    TAG_LENGTH,
+    Store,
+    long_tags,
+)
 from trainers.identity import digest
 
 IDENTITY_TAG = "manifest_id"
@@ -13,11 +21,32 @@ DESCRIPTION_TAG = "mlflow.note.content"
 OVERFLOW = "The other tables are under Artifacts."
 
 
+def _run_of(store: Store, manifest: Manifest) -> Run | None:
+    where = f"tags.{IDENTITY_TAG} = '{digest(manifest.to_json())}'"
+    return next(store.runs(TABLES, where=where), None)
+
+
+def adopt_manifest(store: Store, manifest: Manifest) -> None:
+    """Of a bundle, unless the store has it."""
+    client, text = store.client, manifest.to_json()
+    run = _run_of(store, manifest) or client.create_run(
+        store.experiment_id(TABLES),
+        tags={IDENTITY_TAG: digest(text), IMPORTED_TAG: "true"},
+        run_name=f"{manifest.sweep} (imported)"[:NAME_LENGTH],
+    )
+    if MANIFEST_TAG not in run.data.tags:
+        client.log_batch(run.info.run_id, tags=long_tags(MANIFEST_TAG, text))
+    if run.info.status == "RUNNING":
+        client.set_terminated(run.info.run_id)
+
+
 def record_manifest(store: Store, manifest: Manifest, flags: dict[str, str]) -> str:
     """Returns the run's id. Repeating a command finds its run again."""
     client, text = store.client, manifest.to_json()
     with store.lock():
-        run = next(store.runs(TABLES, where=f"tags.{IDENTITY_TAG} = '{digest(text)}'"), None)
+        run = _run_of(store, manifest)
+        if run and IMPORTED_TAG in run.data.tags:
+            client.delete_tag(run.info.run_id, IMPORTED_TAG)
         if run is None:
             selectors = [f"--{k} {v}" for k, v in flags.items() if k not in ("budget", "data")]
             name = f"{manifest.sweep} ({' '.join([flags['budget'], *selectors])})"

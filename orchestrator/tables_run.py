@@ -38,7 +38,7 @@ def run_tables(
     record_tables(store, run_id, results, "FAILED" if missing else "FINISHED")
     results.print()
     say(f"\nThe tables are in {folder}: open {PAGE} there. `mlflow ui` shows the runs.")
-    for line in best_models(plan, records, store):
+    for line in best_models(plan, records, store, driver.tracker.imported):
         say(line)
     for trial_id, reason in driver.failures.items():
         say(f"Failed: {driver.names[trial_id]}: {reason}")

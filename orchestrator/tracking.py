@@ -17,7 +17,9 @@ from orchestrator.outages import cause_of
 from orchestrator.progress import say
 from orchestrator.store import (
     EVALUATION_TAG,
+    IMPORTED_TAG,
     NAME_LENGTH,
+    TRAINED_TAG,
     TRIAL_TAG,
     TRIALS,
     Store,
@@ -29,7 +31,6 @@ from trainers.options import Role, show
 from trainers.records import EvaluationRecord, Point, TrainingRecord
 from trainers.storage import Storage
 
-TRAINED_TAG = "trained"
 ERROR_TAG = "error"
 STOPPED_TAG = "stopped_early"
 PAUSE_SECONDS = 30
@@ -75,6 +76,7 @@ class Tracker:
         self.run_ids: dict[str, str] = {}
         self.trained: set[str] = set()
         self.evaluated: set[str] = set()
+        self.imported: set[str] = set()
         # Trials whose only runs a user deleted: they are to be done again.
         self.deleted: set[str] = set()
         self.running: dict[str, _Curve] = {}
@@ -113,6 +115,8 @@ class Tracker:
             self.evaluated |= {each.evaluation_id for each in evaluations_in(run)}
             if TRAINED_TAG in run.data.tags:
                 self.trained.add(trial_id)
+            if IMPORTED_TAG in run.data.tags:
+                self.imported.add(trial_id)
 
     def _run_id(self, trial: Trial) -> str:
         if trial.id not in self.run_ids:
@@ -180,6 +184,7 @@ class Tracker:
         del self.run_ids[trial_id]
         self.running.pop(trial_id, None)
         self.trained.discard(trial_id)
+        self.imported.discard(trial_id)
         self.evaluated -= {each.evaluation_id for each in evaluations_in(run)}
 
     def _send(self, trial_id: str) -> None:

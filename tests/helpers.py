@@ -26,6 +26,7 @@ TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}=
 VARIANTS = {name: {"method": name} for name in shipped_methods()} | {
     "comet-shared": {"method": "comet", "concept_backbone": "shared"},
     "comet-distinct": {"method": "comet", "concept_backbone": "distinct"},
+    "joint-locator": {"method": "incopon", "locator": "joint"},
     "literal-agent": {"method": "fewxat_agent", "agent": "paper", "num_steps": 3},
     "literal-reward": {"method": "fewxat_agent", "reward": "paper", "num_steps": 3},
     "twelve-views": {"method": "fewxat_agent", "contrastive_views": 12},

@@ -122,6 +122,10 @@ class Config:
         return 1 if self.pretrained and not self.adapter_width else self.train_episodes
 
     @property
+    def stage_lr(self) -> float:
+        return self.lr
+
+    @property
     def steps_a_validation(self) -> int:
         return 1 if self.classifies else self.val_every
 

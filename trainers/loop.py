@@ -54,7 +54,7 @@ class Loop:
         self.learns = bool(trainable)
         self.optimiser: torch.optim.Optimizer = torch.optim.Adam(
             trainable or learner.parameters(),
-            self.config.lr,
+            self.config.stage_lr,
             fused=loader.device.type == "cuda" or None,
         )
         self.state = State()

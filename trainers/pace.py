@@ -12,6 +12,7 @@ from trainers.options import Role, show
 FREE_OPTIONS = {
     *("dataset", "seed", "lr", "logit_scale", "alpha", "gamma", "timed", "other_load"),
     *("train_episodes", "val_every", "epochs", "retrain_ratio", "detector_ratio"),
+    *("detector_lr", "locator_weight"),
 }
 
 

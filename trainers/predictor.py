@@ -62,6 +62,8 @@ class Predictor:
             )
         if config.explains_by == "found parts":
             learner.config = replace(config, support_parts="annotated" if parts else "detected")
+            if parts and learner.config.values()["support_parts"] == "detected":
+                raise Refusal("This model finds the parts of every photo. Leave out --parts.")
         elif parts and not config.needs_parts:
             raise Refusal(f"{config.method} reads no parts. Leave out --parts.")
         if support is None and not config.classifies:

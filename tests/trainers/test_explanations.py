@@ -36,6 +36,7 @@ class HalfMarked(Synthetic):
     [
         {"method": "comet"},
         *({"method": "incopon", "weighting": x} for x in ("probability", "inverse")),
+        {"method": "incopon", "locator": "joint"},
     ],
     ids=str,
 )

@@ -51,9 +51,16 @@ def examples(root, tmp_path):
     return copy_classes(tmp_path / "examples", {LABELS[0]: files[0][:1], LABELS[1]: files[1][:3]})
 
 
-@pytest.mark.parametrize("method", sorted(set(shipped_methods()) - {"comet"}))
-def test_predict_agrees_with_the_evaluation_on_its_episode(root, tmp_path, method):
-    options = {"support_parts": "detected"} if method == "incopon" else {}
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        *((name, {}) for name in shipped_methods() if name not in ("comet", "incopon")),
+        ("incopon", {"support_parts": "detected"}),
+        ("incopon", {"locator": "joint"}),
+    ],
+    ids=str,
+)
+def test_predict_agrees_with_the_evaluation_on_its_episode(root, tmp_path, method, options):
     model, config, record = trained(root, method, **options)
     catalog = open_dataset(str(root), root)
     episode = episodes_of(catalog, "novel", config)[0]
@@ -207,3 +214,9 @@ def test_files_that_are_left_out_are_counted(root, examples, capsys):
     shutil.copy(root / "kind 0" / "0.png", examples)
     Predictor(trained(root, "protonet")[0], examples)
     assert capsys.readouterr().err.count("Warning: 1 file left out") == 2
+
+
+def test_the_joint_locator_takes_no_marks(root, examples):
+    model, *_ = trained(root, "incopon", locator="joint")
+    with pytest.raises(Refusal, match="finds the parts of every photo"):
+        Predictor(model, examples, parts=root / "parts.csv")

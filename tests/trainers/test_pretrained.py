@@ -45,7 +45,11 @@ def test_the_contract(name, method, check, tmp_path):
     check(on(name, method), tmp_path)
 
 
-@pytest.mark.parametrize("options", [{"adapter_width": 0}, {"method": "incopon"}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{"adapter_width": 0}, {"method": "incopon"}, {"method": "incopon", "locator": "joint"}],
+    ids=str,
+)
 def test_the_encoder_stays_as_fetched_and_the_model_file_holds_it(
     weights, synthetic, tmp_path, options
 ):

@@ -55,7 +55,10 @@ class Learner(nn.Module, ABC, Generic[Options]):
         return cross_entropy(self.episode_logits(episode))
 
     def episode_logits(self, episode: Episode) -> Tensor:
-        embedded = self.embed(episode.views)
+        return self.logits_of(self.embed(episode.views))
+
+    def logits_of(self, embedded: Embeddings) -> Tensor:
+        """Of one training episode's images."""
         support, _ = split_episodes(embedded.as_support[None], self.config)
         _, queries = split_episodes(embedded.as_query[None], self.config)
         return self.score(support, queries)

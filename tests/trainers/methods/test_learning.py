@@ -122,3 +122,21 @@ def test_support_annotations_are_read_only_when_asked_for(trained, source, reads
     _, learner, loader = trained("incopon", support_parts=source)
     before, after = scores_before_and_after_scrambling(learner, loader, scramble_support=True)
     assert (after != before) == reads_them
+
+
+@torch.no_grad()
+def test_the_joint_locator_finds_the_parts_knows_when_they_are_hidden_and_nears_comet(trained):
+    accuracy, learner, loader = trained("incopon", locator="joint")
+    views = novel_views(loader)
+    misses = (learner.locate(views).as_query - views.parts).norm(dim=-1)
+    assert (misses < 0.15)[views.visible].float().mean() > 0.9
+    shows = learner.embed(views).as_query[..., -1] > 0
+    assert shows[views.visible].float().mean() > 0.9
+    assert shows[~views.visible].float().mean() < 0.3
+    assert accuracy > trained("comet")[0] - 3
+
+
+def test_the_joint_locator_reads_no_annotation_of_any_test_image(trained):
+    _, learner, loader = trained("incopon", locator="joint", support_parts="annotated")
+    before, after = scores_before_and_after_scrambling(learner, loader, scramble_support=True)
+    assert after == before

@@ -15,11 +15,11 @@ from trainers.methods.comet.config import ConceptConfig
 
 
 class ConceptEncoder(nn.Module):
-    def __init__(self, config: ConceptConfig, part_count: int) -> None:
+    def __init__(self, config: ConceptConfig, part_count: int, whole_image: bool = True) -> None:
         super().__init__()
         layers, kind = backbone(config), config.concept_backbone
-        # The last concept is the whole image.
-        self.concepts = part_count + 1
+        # The whole image is the last concept.
+        self.concepts = part_count + whole_image
         self.channels = layers.channels
         self.in_bfloat16 = layers.in_bfloat16
         trunks = self.concepts if kind == "distinct" else 1
@@ -29,8 +29,14 @@ class ConceptEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """A map [n, rows, columns, channels] for each concept."""
+        return self.concept_maps(self.trunk_maps(images), images)
+
+    def trunk_maps(self, images: Tensor) -> list[Tensor]:
         with casting(images, self.in_bfloat16):
-            trunks = [trunk(images) for trunk in self.trunks]
+            return [trunk(images) for trunk in self.trunks]
+
+    def concept_maps(self, trunks: list[Tensor], images: Tensor) -> list[Tensor]:
+        with casting(images, self.in_bfloat16):
             maps = [head(x) for head, x in zip(self.heads, cycle(trunks))]
         maps = [each.permute(0, 2, 3, 1).to(images.dtype) for each in maps]
         return maps * (self.concepts // len(maps))

@@ -11,23 +11,48 @@ class InCoPoNConfig(ConceptConfig):
     revision = 1
     explains_by = "found parts"
 
-    locator: Literal["detectors"] = option("detectors", "what finds a query's parts")
+    locator: Literal["detectors", "joint"] = option(
+        "detectors", "what finds the parts", paper="detectors"
+    )
+    locator_weight: float = option(1.0, "weight of the joint locator's loss", least=0, most=1e6)
     detector_ratio: float = option(
         1.0, "the detectors' episodes, as a share of train_episodes", above=0, most=100
     )
+    detector_lr: float | None = option(
+        None, "the detectors' learning rate; auto is lr", above=0, most=1e30, omitted_at=None
+    )
     weighting: Literal["probability", "equal", "inverse"] = option(
-        "probability", "a concept's weight, from its detector's probability", role=Role.SCORING
+        "probability", "a concept's weight, from the probability of its part", role=Role.SCORING
     )
     support_parts: Literal["annotated", "detected"] = option(
         "annotated", "where support images' parts come from", role=Role.SCORING, paper="annotated"
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.is_joint:
+            # Its features are learnt at the places that it finds, so marks have no way in.
+            object.__setattr__(self, "support_parts", "detected")
+
+    @property
+    def is_joint(self) -> bool:
+        return self.locator == "joint"
+
     @property
     def steps(self) -> int:
-        return max(1, round(self.detector_ratio * self.train_episodes))
+        ratio = 1 if self.is_joint else self.detector_ratio
+        return max(1, round(ratio * self.train_episodes))
 
-    def first_stage(self) -> CometConfig:
-        return self.as_stage(CometConfig)
+    @property
+    def stage_lr(self) -> float:
+        return self.lr if self.is_joint else self.detector_lr or self.lr
+
+    def first_stage(self) -> CometConfig | None:
+        return None if self.is_joint else self.as_stage(CometConfig)
+
+    def unread(self) -> set[str]:
+        others = {"detector_ratio", "detector_lr"} if self.is_joint else {"locator_weight"}
+        return super().unread() | others
 
 
 CONFIG = InCoPoNConfig

@@ -10,7 +10,6 @@ from trainers.data.views import Views
 from trainers.methods.base import Embeddings, Episode, Learner
 from trainers.methods.comet.concepts import (
     ConceptEncoder,
-    ConceptLearner,
     Places,
     annotated_embeddings,
     annotated_places,
@@ -18,7 +17,9 @@ from trainers.methods.comet.concepts import (
     pick_cells,
 )
 from trainers.methods.incopon.config import InCoPoNConfig
-from trainers.methods.prototypes import distance_scale, squared_distances
+from trainers.methods.incopon.joint import JointInCoPoN
+from trainers.methods.incopon.weighted import WeightedParts
+from trainers.methods.incopon.weighted import concept_weights as concept_weights
 
 HIDDEN_UNITS = 64
 
@@ -31,13 +32,7 @@ def detector_loss(logits: Tensor, cells: Tensor, visible: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(logits, is_part.float(), pos_weight=weight)
 
 
-def concept_weights(logits: Tensor, weighting: str) -> Tensor:
-    """Equation 4's weights, summing to 1 over the last axis, from the chosen cells' logits."""
-    power = {"probability": 1, "equal": 0, "inverse": -1}[weighting]
-    return (power * F.logsigmoid(logits)).softmax(dim=-1)
-
-
-class InCoPoN(ConceptLearner[InCoPoNConfig]):
+class InCoPoN(WeightedParts):
     def __init__(self, config: InCoPoNConfig, part_count: int) -> None:
         super().__init__(config, part_count)
         self.encoder = ConceptEncoder(config, part_count)
@@ -78,7 +73,6 @@ class InCoPoN(ConceptLearner[InCoPoNConfig]):
         return torch.where(views.marked[:, None, None], annotated, detected)
 
     def embed(self, views: Views) -> Embeddings:
-        """A query is [parts, channels + 1]: its likeliest cells, each followed by its logit."""
         maps, logits = self.detect(views.images)
         best, cells = logits.max(dim=-1)
         detected = pick_cells(maps, cells)
@@ -91,22 +85,9 @@ class InCoPoN(ConceptLearner[InCoPoNConfig]):
         detected = (torch.stack([cells % side, cells // side], dim=-1) + 0.5) / side
         return Places(self._for_support(views, annotated_places(views), detected), detected)
 
-    def _terms(self, support: Tensor, queries: Tensor) -> tuple[float, Tensor, Tensor]:
-        """Equation 4's scale, weights and distances."""
-        prototypes = support.mean(dim=2).transpose(1, 2)
-        distances = squared_distances(queries[..., :-1].transpose(1, 2), prototypes)
-        weights = concept_weights(queries[..., -1], self.config.weighting)
-        # Times the number of parts, to be on the scale of the sum that the encoder trained on.
-        scale = self.part_count * distance_scale(self.config, support[0, 0, 0].numel())
-        return scale, weights, distances
 
-    def concept_logits(self, support: Tensor, queries: Tensor) -> Tensor:
-        scale, *terms = self._terms(support, queries)
-        return -scale * torch.einsum("eqp,epqw->eqpw", *terms)
-
-    def score(self, support: Tensor, queries: Tensor) -> Tensor:
-        scale, *terms = self._terms(support, queries)
-        return -scale * torch.einsum("eqp,epqw->eqw", *terms)
+def with_its_locator(config: InCoPoNConfig, part_count: int) -> WeightedParts:
+    return (JointInCoPoN if config.is_joint else InCoPoN)(config, part_count)
 
 
-LEARNER = InCoPoN
+LEARNER = with_its_locator
