@@ -1,5 +1,7 @@
 """From a search's file and flags to its checked ranges, and from a point in them to a trial."""
 
+import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -73,6 +75,18 @@ class Search:
                 point |= {name: value} if each.low <= value <= each.high else {}
         return point
 
+    @cached_property
+    def grid(self) -> list[dict[str, Value]]:
+        """Every point, if there are only choices and trials enough. Draws would repeat some."""
+        spans = self.distributions.values()
+        choices = [_ends(each) for each in spans if isinstance(each, CategoricalDistribution)]
+        if len(choices) < len(spans) or math.prod(map(len, choices)) > self.trials:
+            return []
+        points = [
+            dict(zip(self.distributions, x, strict=True)) for x in itertools.product(*choices)
+        ]
+        return sorted(points, key=lambda point: point != self.usual_point())
+
     def options_at(self, point: Mapping[str, Value]) -> dict[str, str]:
         """Rounded, so that the winner's file is one that a person would write."""
         options = {}
@@ -128,4 +142,4 @@ def plan_search(
     for name, corners in search.ids_at_the_ends.items():
         if all(len(ids) > 1 and len(set(ids)) == 1 for ids in corners):
             raise Refusal(f"With these options {method} does not read {name}. Remove its range.")
-    return search
+    return replace(search, trials=len(search.grid) or search.trials)

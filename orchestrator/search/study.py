@@ -67,10 +67,15 @@ def open_study(search: Search) -> Iterator[optuna.Study]:
         check_format(study.user_attrs.get("format", STUDY_FORMAT), STUDY_FORMAT, "The study")
         if not study.trials:
             study.set_user_attr("format", STUDY_FORMAT)
-            study.enqueue_trial(search.usual_point())
+            study.enqueue_trial(search.grid[0] if search.grid else search.usual_point())
         for cut_short in study.get_trials(states=[TrialState.RUNNING]):
             study.enqueue_trial(cut_short.params)
             study.tell(cut_short.number, state=TrialState.FAIL)
+        waiting = study.get_trials(states=[TrialState.WAITING])
+        taken = [each.params for each in answered(study.trials)]
+        taken += [each.system_attrs["fixed_params"] for each in waiting]
+        for point in (each for each in search.grid if each not in taken):
+            study.enqueue_trial(point)
         yield study
     finally:
         lock.release()

@@ -112,6 +112,17 @@ def test_an_interrupted_search_runs_its_cut_trials_again_and_tests_nothing_early
     assert "RUNNING" not in [run.info.status for run in runs_in(tmp_path)]
 
 
+def test_choices_alone_are_each_tried_once(tmp_path):
+    (tmp_path / "mine.yaml").write_text("ranges: {lr: [0.01, 3e-3], logit_scale: [1, auto]}")
+    sweep(tmp_path, "mine.yaml", *tiny_flags(), "--trials=1")
+    assert (
+        "4 trials over lr, logit_scale, 3 to run"
+        in sweep(tmp_path, "mine.yaml", *tiny_flags()).stderr
+    )
+    tried = [(each.params["lr"], each.params["logit_scale"]) for each in trials_in(tmp_path)]
+    assert tried == [("0.003", "auto"), ("0.01", "1"), ("0.01", "auto"), ("0.003", "1")]
+
+
 def test_a_search_in_which_everything_diverges_has_no_winner(tmp_path):
     (tmp_path / "mine.yaml").write_text("trials: 2\nranges: {lr: {min: 1e29, max: 1e30}}")
     assert "Every trial diverged" in sweep(tmp_path, "mine.yaml", *tiny_flags(), status=1).stderr
