@@ -5,6 +5,7 @@ measure: explanations
 options: {backbone: conv4}
 rows:
   - {label: InCoPoN, options: {method: incopon}}
+  - {label: "InCoPoN, joint locator", options: {method: incopon, locator: joint}}
   - {label: COMET, options: {method: comet}}
 columns:
   dataset: [cub]

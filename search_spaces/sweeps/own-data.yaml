@@ -12,9 +12,13 @@ rows:
   - {label: frozen encoder alone, options: {method: protonet, adapter_width: 0}}
   - {label: ProtoNet, options: {method: protonet}}
   - {label: InCoPoN, options: {method: incopon, support_parts: detected}}
+  - {label: "InCoPoN, joint locator", options: {method: incopon, locator: joint}}
   - {label: COMET, options: {method: comet}}
 columns:
   dataset: [cub]
 claims:
   - {says: Training on your classes helps, row: ProtoNet, against: frozen encoder alone}
-  - {says: Explanations cost under 2 points, row: InCoPoN, against: frozen encoder alone, margin: 2}
+  - says: Explanations cost under 2 points
+    row: InCoPoN, joint locator
+    against: frozen encoder alone
+    margin: 2

@@ -42,7 +42,8 @@ def test_every_cell_is_filled_and_named_synthetic(finished):
         figures = written(folder, f"{name}.csv")["seconds" if name[-1] == "4" else "accuracy"]
         assert figures.count() == len(figures) == cells, name
     suffixes = (".md", ".csv", ".tex", ".claims.csv")
-    expected = {name + suffix for name in CELLS for suffix in suffixes} | {"evaluations.parquet"}
+    expected = {name + suffix for name in CELLS for suffix in suffixes}
+    expected |= {"evaluations.parquet", "report.html"}
     assert {path.name for path in (folder / "results" / "paper").iterdir()} == expected
     assert [run.info.status for run in runs_in(folder)] == ["FINISHED"] * TRIALS
 
