@@ -1,7 +1,7 @@
 """The errors that a user is meant to read."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 
 class Refusal(Exception):
@@ -33,10 +33,14 @@ class Paused(Exception):
 
 
 def hint(name: str, valid: Iterable[str]) -> str:
-    """Offers the valid name nearest to a mistyped one, or else all of them."""
+    """Offers the valid names nearest to a mistyped one, or else all of them."""
     names = sorted(valid)
     nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    if not nearest:
+        return f"Choose from: {', '.join(names)}."
+    likeness = {each: SequenceMatcher(None, each, name.lower()).ratio() for each in names}
+    as_near = [repr(each) for each in names if likeness[each] == likeness[nearest[0]]]
+    return f"Did you mean {' or '.join(as_near[:3])}?"
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> Refusal:
