@@ -9,14 +9,18 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 
 from orchestrator.aggregate import compile_table, evaluations_frame
 from orchestrator.manifest import Manifest
+from orchestrator.page.html import to_html
+from trainers.config import Config
 from trainers.errors import Refusal
 from trainers.files import require_writable, write_text
+from trainers.options import options_of
 from trainers.records import EvaluationRecord, check_format
 
 # Raised with the formats of the manifest and the evaluation record too, as it holds both.
 BUNDLE_FORMAT = 1
 FORMAT_KEY = "bundle_format"
 MOST_BYTES = 100_000_000
+TOO_LARGE = f"over {MOST_BYTES // 10**6} MB, the limit for a bundle."
 PROVENANCE = (
     *("budget", "data_fingerprint", "first_stage_trial_id", "plugin_source", "hardware"),
     *("resumed", "version.code", "version.torch", "version.python", "mlflow.source.git.commit"),
@@ -24,7 +28,7 @@ PROVENANCE = (
 
 Id = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 # Within what MLflow takes, so that no import stops half way.
-Key = Annotated[str, Field(pattern=r"^\w[\w.+ -]*$", max_length=250)]
+Key = Annotated[str, Field(pattern=r"^\w[\w. :-]*(/\w[\w. :-]*)*$", max_length=250)]
 Text = Annotated[str, Field(max_length=5000)]
 
 
@@ -63,7 +67,10 @@ def check_destination(path: Path) -> None:
 def write_bundle(bundle: Bundle, path: Path) -> None:
     text = json.dumps({FORMAT_KEY: BUNDLE_FORMAT, **asdict(bundle)}, separators=(",", ":"))
     # A line for each trial keeps a repository's diffs readable.
-    write_text(path, text.replace('{"trial_id":', '\n{"trial_id":') + "\n")
+    text = text.replace('{"trial_id":', '\n{"trial_id":') + "\n"
+    if len(text) > MOST_BYTES:
+        raise Refusal(f"{path} would be {TOO_LARGE} Export it in parts, with --only.")
+    write_text(path, text)
 
 
 def _check_record(record: EvaluationRecord, trial: SharedTrial) -> None:
@@ -71,7 +78,9 @@ def _check_record(record: EvaluationRecord, trial: SharedTrial) -> None:
     possible = all(0 <= right <= record.queries_an_episode for right in record.correct)
     if record.trial_id != trial.trial_id or record.pictures or not possible:
         raise ValueError(f"evaluation {record.evaluation_id} is not one that a trial can give")
-    record.row()
+    for name, declared in options_of(Config).items():
+        if isinstance(record.options.get(name), str) and not isinstance(declared.default, str):
+            raise ValueError(f"{name} is not a number in evaluation {record.evaluation_id}")
 
 
 def _check(bundle: Bundle) -> None:
@@ -88,16 +97,18 @@ def _check(bundle: Bundle) -> None:
             raise ValueError(f"trial {trial.trial_id} has the unknown key {min(strange)!r}")
         for record in trial.evaluations:
             _check_record(record, trial)
-    evaluations_frame(manifest, records := bundle.records())
-    for table in manifest.tables:
-        compile_table(table, records)
+    for cell in (each for table in manifest.tables for each in table.cells):
+        cell.seed_options(0)
+    evaluations_frame(manifest, records := bundle.records()).to_parquet(engine="pyarrow")
+    tables = [compile_table(table, records) for table in manifest.tables]
+    to_html(manifest, tables, records, None)
 
 
 def read_bundle(path: Path) -> Bundle:
     if not path.is_file():
         raise Refusal(f"There is no file at {path}.")
     if path.stat().st_size > MOST_BYTES:
-        raise Refusal(f"{path} is over {MOST_BYTES // 10**6} MB, the limit for a bundle.")
+        raise Refusal(f"{path} is {TOO_LARGE}")
     try:
         content = json.loads(path.read_bytes())
         if not (isinstance(content, dict) and FORMAT_KEY in content):

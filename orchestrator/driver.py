@@ -48,7 +48,7 @@ class Driver:
             for each in self.plan.evaluations
             if each.trial.id in stale
             or not (
-                each.id in tracker.evaluated
+                (each.id in tracker.evaluated and not tracker.supersedes_import(each.trial))
                 or (storage.training(each.trial) and storage.evaluation(each))
             )
         ]
@@ -64,13 +64,18 @@ class Driver:
         return Backlog(list(stale.values()), to_train, to_score)
 
     def summary(self, backlog: Backlog) -> str:
+        replaced = self.tracker.imported & {trial.id for trial in backlog.stale}
+        warning = (
+            f" Bundles have no models, so that replaces {counted(len(replaced), 'imported trial')}, "
+            "whose other scores then read as missing."
+        )
         return (
             f"{self.plan.manifest.sweep} at the {self.plan.budget} budget on "
             f"{', '.join(self.plan.catalogs)}: {counted(len(self.trials), 'trial')}, "
             f"{len(backlog.to_train)} to train; "
             f"{counted(len(self.plan.evaluations), 'evaluation')}, "
             f"{len(backlog.to_score)} to score."
-        )
+        ) + (warning if replaced else "")
 
     def run(self, launch: Launch, on_start: Callable[[], object]) -> None:
         """Calls `on_start` once nothing can be refused any more."""

@@ -27,12 +27,9 @@ FIGURES = {
     *("best_step", "best_val_accuracy", "train_seconds"),
     *("test_accuracy", "test_ci95", "test_seconds", *SCORES),
 }
-NEW, EXTENDED, KNOWN, KEPT = (
-    "new",
-    "with new evaluations",
-    "already here",
-    "left out for this store's own training of them",
-)
+NEW, EXTENDED, KNOWN = "new", "with new evaluations", "already here"
+KEPT = "left out for this store's own training"
+BUSY = "left out while RUNNING here (if that sweep is dead, delete those runs and repeat this)"
 
 
 def _runs_by_trial(store: Store) -> dict[str, Run]:
@@ -91,7 +88,7 @@ def _merge_trial(trial: SharedTrial, run: Run | None, store: Store) -> str:
         _record(trial, run, store)
         return EXTENDED
     if run and run.info.status == "RUNNING" and IMPORTED_TAG not in run.data.tags:
-        return KEPT
+        return BUSY
     if run:
         store.client.delete_run(run.info.run_id)
     tags = trial.provenance | {TRIAL_TAG: trial.trial_id, IMPORTED_TAG: "true"}

@@ -85,11 +85,13 @@ class TableManifest:
         same_data = all(self.data.get(name, data) == data for name, data in older.data.items())
         if older.definition != self.definition or not same_data:
             return self
-        cells = []
-        for cell, other in zip(self.cells, older.cells, strict=True):
-            seeds = zip_longest(cell.evaluations, other.evaluations)
-            cells.append(replace(cell, evaluations=[ours or theirs for ours, theirs in seeds]))
-        return replace(self, data=older.data | self.data, cells=cells)
+        # By name, since a bundle's table has only the cells that were selected.
+        ours, theirs = ({(c.row, c.column): c for c in each.cells} for each in (self, older))
+        cells = theirs | ours if ours.keys() < theirs.keys() else ours | theirs | ours
+        for key in ours.keys() & theirs.keys():
+            seeds = zip_longest(ours[key].evaluations, theirs[key].evaluations)
+            cells[key] = replace(ours[key], evaluations=[new or old for new, old in seeds])
+        return replace(self, data=older.data | self.data, cells=list(cells.values()))
 
 
 @dataclass(frozen=True)

@@ -212,7 +212,13 @@ class Tracker:
                     if evaluation.trial.id in self.trained and evaluation.id not in self.evaluated:
                         self._log_evaluation(evaluation, record)
 
+    def supersedes_import(self, trial: Trial) -> bool:
+        """A model trained here is not the one that an imported run's scores came from."""
+        return trial.id in self.imported and self.storage.training(trial) is not None
+
     def log_trained(self, trial: Trial) -> None:
+        if self.supersedes_import(trial):
+            self._delete_run(trial)
         if trial.id not in self.trained and (training := self.storage.training(trial)):
             with self.store.lock():
                 self._refresh(trial.id)
@@ -284,6 +290,9 @@ class Tracker:
     def forget(self, trial: Trial) -> None:
         """Drops a trial's files, and moves its run to MLflow's deleted runs."""
         self.storage.forget(trial)
+        self._delete_run(trial)
+
+    def _delete_run(self, trial: Trial) -> None:
         if run_id := self.run_ids.get(trial.id):
             self._disown(trial.id, self.store.client.get_run(run_id))
             self.store.client.delete_run(run_id)

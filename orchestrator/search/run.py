@@ -13,7 +13,7 @@ from orchestrator.progress import counted, say
 from orchestrator.results import results_folder
 from orchestrator.search.outputs import write_study, write_winner
 from orchestrator.search.plan import Search
-from orchestrator.search.study import answered, open_study, stored_trials
+from orchestrator.search.study import answered, open_study, stored_trials, trials_left
 from orchestrator.store import Store
 from orchestrator.sweep_file import Line
 from orchestrator.tables_run import run_tables
@@ -22,7 +22,7 @@ from trainers.storage import Storage
 
 
 def _trials_left(search: Search) -> int:
-    return max(0, search.trials - len(answered(stored_trials(search))))
+    return trials_left(search, stored_trials(search))
 
 
 def _summary(search: Search) -> str:

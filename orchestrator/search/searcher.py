@@ -17,7 +17,7 @@ from orchestrator.jobs import Event, Job
 from orchestrator.names import trial_name
 from orchestrator.progress import say
 from orchestrator.search.plan import Search
-from orchestrator.search.study import DIVERGED, answered
+from orchestrator.search.study import DIVERGED, answered, trials_left
 from orchestrator.search.worker import OBJECTIVE, PROGRESS, STANDING, run_candidate
 from orchestrator.tracking import Tracker
 from orchestrator.tuning import fit
@@ -84,7 +84,8 @@ class _Searcher(Searcher):
             self.tracker.attempt(lambda: self.tracker.log_stopped(stage))
             outcome = f"stopped early, {last[PROGRESS]}% of the way"
         point = " ".join(f"{k}={v}" for k, v in self.search.options_at(asked.params).items())
-        say(f"[{len(answered(self.study.trials))}/{self.search.trials}] {point}: {outcome}")
+        done = self.search.trials - trials_left(self.search, self.study.trials)
+        say(f"[{done}/{self.search.trials}] {point}: {outcome}")
 
     def record(self, event: Event) -> None:
         tracker, trial = self.tracker, self.stages[event.trial_id]
@@ -116,7 +117,7 @@ def explore(
     """Runs the trials that the study lacks, and returns the failures."""
     blank = Job([], search.plan.data, tracker.storage, threads, allotment.limits.deadline)
     searcher = _Searcher(search, study, tracker, blank)
-    count = search.trials - len(answered(study.trials))
+    count = trials_left(search, study.trials)
     try:
         fit(
             run_candidate,

@@ -10,7 +10,7 @@ MAX_TRIALS = 10_000
 # These change the question, so validation accuracies that differ in them cannot be ranked.
 UNSEARCHABLE = {
     *("method", "task", "dataset", "ways", "shots", "queries", "seed", "device", "timed"),
-    *("other_load", "val_episodes", "test_episodes", "test_queries"),
+    *("other_load", "val_episodes", "test_episodes", "test_queries", "locator"),
 }
 
 

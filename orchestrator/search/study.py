@@ -38,6 +38,13 @@ def answered(trials: list[FrozenTrial]) -> list[FrozenTrial]:
     return [each for each in trials if each.state in ends or DIVERGED in each.user_attrs]
 
 
+def trials_left(search: Search, trials: list[FrozenTrial]) -> int:
+    tried = [each.params for each in answered(trials)]
+    if search.grid:
+        return sum(point not in tried for point in search.grid)
+    return max(0, search.trials - len(tried))
+
+
 def stored_trials(search: Search) -> list[FrozenTrial]:
     """Creates nothing."""
     if not FILE.exists() or search.study_name not in optuna.get_all_study_names(_storage()):

@@ -10,6 +10,7 @@ import pytest
 from orchestrator import bundle as bundles
 from orchestrator.bundle import check_destination, read_bundle
 from orchestrator.exchange import EXTENDED, KEPT, KNOWN, NEW, bundle_of, merge
+from orchestrator.recall import recall
 from orchestrator.store import TABLES, TRAINED_TAG
 from tests.helpers import TINY_FLAGS, report, runs_in, store_in, sweep
 from trainers.errors import Refusal
@@ -109,8 +110,28 @@ def test_a_user_adds_a_row_without_training_the_others(source, bundle, tmp_path)
     assert all("centre_patches" in x for x in result.stderr.splitlines() if x.startswith("Best"))
 
     (tmp_path / "mine.yaml").write_text(MINE % "method: incopon, weighting: inverse")
-    assert "3 trials, 2 to train" in sweep(tmp_path, "mine.yaml", *FLAGS).stderr
+    told = sweep(tmp_path, "mine.yaml", *FLAGS).stderr
+    assert "3 trials, 2 to train" in told and "replaces 2 imported trials" in told
     assert sorted("imported" in run.data.tags for run in runs_in(tmp_path)) == [0, 0, 0, 1]
+
+
+def test_a_model_in_the_storage_replaces_the_imported_run(source, bundle, tmp_path):
+    merge(bundle, store_in(tmp_path))
+    shutil.copy(source / "our table.yaml", tmp_path)
+    shutil.copytree(source / "trials", tmp_path / "trials")
+    assert "mlflow artifacts download" in sweep(tmp_path, "our table.yaml", *FLAGS).stderr
+    assert ["imported" in run.data.tags for run in runs_in(tmp_path)] == [False] * 3
+
+
+def test_bundles_of_different_selections_join_cell_by_cell(bundle):
+    whole = bundle.manifest
+
+    def recalled(manifests, *only):
+        return recall("our table.yaml", manifests, None, whole.tables[0].overrides, only, None)
+
+    first, rest = (recalled([whole], f"method={each}") for each in ("protonet", "incopon"))
+    for manifests in ([first, rest], [rest, whole], [whole, rest]):
+        assert recalled(manifests) == whole
 
 
 def scored(content):
@@ -124,9 +145,12 @@ def scored(content):
         (lambda x: x.pop("bundle_format"), "no bundle_format"),
         (lambda x: x["manifest"].update(sweep="../elsewhere"), "cannot name a file"),
         (lambda x: x["manifest"]["left_out"].append("/notes"), "cannot name a file"),
-        (lambda x: x["manifest"]["tables"][0]["cells"][0]["options"].clear(), "lacks 'dataset'"),
+        (lambda x: x["manifest"]["tables"][0]["cells"][0]["options"].pop("ways"), "lacks 'ways'"),
         (lambda x: x["trials"][0].update(trial_id="' OR 1"), "trials.0.trial_id"),
         (lambda x: x["trials"][0]["provenance"].update(trained="x"), "unknown key 'trained'"),
+        (lambda x: x["manifest"]["tables"][0]["cells"][0]["options"].pop("seed"), "lacks 'seed'"),
+        (lambda x: x["manifest"]["tables"][0]["cells"][0].update(published="n/a"), "'n/a'"),
+        (lambda x: scored(x)["options"].update(lr="1e-3"), "lr is not a number"),
         (lambda x: scored(x)["correct"].append(999), "not one that a trial can give"),
         (lambda x: scored(x)["pictures"].append("../x"), "not one that a trial can give"),
         (lambda x: scored(x).update(correct="many"), "correct: Input should be a valid list"),
