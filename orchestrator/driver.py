@@ -66,8 +66,8 @@ class Driver:
     def summary(self, backlog: Backlog) -> str:
         replaced = self.tracker.imported & {trial.id for trial in backlog.stale}
         warning = (
-            f" Bundles have no models, so that replaces {counted(len(replaced), 'imported trial')}, "
-            "whose other scores then read as missing."
+            f" That replaces {counted(len(replaced), 'imported trial')}, as bundles have no "
+            "models; their other scores then read as missing."
         )
         return (
             f"{self.plan.manifest.sweep} at the {self.plan.budget} budget on "

@@ -60,7 +60,7 @@ def bundle_of(manifest: Manifest, store: Store) -> Bundle:
         for trial_id, run in runs.items()
         if any(each.evaluation_id in wanted for each in evaluations_in(run))
     }
-    used |= {runs[each].data.tags.get("first_stage_trial_id") for each in used} & runs.keys()
+    used |= {runs[each].data.tags.get("first_stage_trial_id", "") for each in used} & runs.keys()
     return Bundle(manifest, [_shared(runs[each], store) for each in sorted(used)])
 
 
