@@ -98,5 +98,5 @@ def test_the_own_data_sweep_is_flagged_and_absent_weights_are_refused_before_ray
         False,
     )
     said = sweep(tmp_path, *command, f"--set=backbone=timm:{RESNET}").stdout
-    assert said.count("±") == 4
+    assert said.count("±") == 5
     assert "A pretrained encoder may have seen the test classes" in said

@@ -124,7 +124,6 @@ def test_support_annotations_are_read_only_when_asked_for(trained, source, reads
     assert (after != before) == reads_them
 
 
-@torch.no_grad()
 def test_the_joint_locator_finds_the_parts_knows_when_they_are_hidden_and_nears_comet(trained):
     accuracy, learner, loader = trained("incopon", locator="joint")
     views = novel_views(loader)
