@@ -87,7 +87,8 @@ class TableManifest:
             return self
         # By name, since a bundle's table has only the cells that were selected.
         ours, theirs = ({(c.row, c.column): c for c in each.cells} for each in (self, older))
-        cells = theirs | ours if ours.keys() < theirs.keys() else ours | theirs | ours
+        # This settles only the order: the loop joins the cells that both have.
+        cells = theirs | ours if ours.keys() < theirs.keys() else ours | theirs
         for key in ours.keys() & theirs.keys():
             seeds = zip_longest(ours[key].evaluations, theirs[key].evaluations)
             cells[key] = replace(ours[key], evaluations=[new or old for new, old in seeds])

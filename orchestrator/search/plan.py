@@ -85,7 +85,8 @@ class Search:
         points = [
             dict(zip(self.distributions, x, strict=True)) for x in itertools.product(*choices)
         ]
-        return sorted(points, key=lambda point: not self.usual_point().items() <= point.items())
+        usual = self.usual_point().items()
+        return sorted(points, key=lambda point: not usual <= point.items())
 
     def options_at(self, point: Mapping[str, Value]) -> dict[str, str]:
         """Rounded, so that the winner's file is one that a person would write."""
