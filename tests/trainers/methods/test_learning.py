@@ -131,6 +131,7 @@ def test_the_joint_locator_finds_the_parts_knows_when_they_are_hidden_and_nears_
     assert (misses < 0.15)[views.visible].float().mean() > 0.9
     shows = learner.embed(views).as_query[..., -1].sigmoid()
     visible, hidden = shows[views.visible], shows[~views.visible]
+    assert (visible > 0.5).float().mean() > 0.9
     # At this budget it ranks hidden parts lower, but still gives them about even odds.
     assert (visible[:, None] > hidden).float().mean() > 0.95
     assert visible.mean() - hidden.mean() > 0.25
