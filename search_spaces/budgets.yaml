@@ -30,6 +30,11 @@ quick:
     # Each of its validation episodes costs as much as a training episode.
     - when: {method: [maml]}
       options: {val_episodes: 50, val_every: 400}
+    # The winners of results/measured/searches, where they are not the options' defaults.
+    - when: {method: [incopon], backbone: [conv4]}
+      options: {locator_weight: 10}
+    - when: {method: [matchingnet], backbone: [conv4]}
+      options: {cosine_scale: 10}
 
 paper:
   seeds: 3
