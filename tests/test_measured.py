@@ -1,0 +1,40 @@
+"""What is committed in results/measured follows from its bundles, and matches the defaults."""
+
+import shlex
+
+import pytest
+
+from tests.helpers import ROOT, report
+from trainers.budgets import load_budget
+
+MEASURED = ROOT / "results" / "measured"
+TABLES = sorted(each.name for each in MEASURED.iterdir() if each.name.startswith("incopon-"))
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_bundle_rebuilds_its_committed_tables(name, tmp_path):
+    told = report(tmp_path, "--import", MEASURED / name / "bundle.json").stderr
+    report(tmp_path, *shlex.split(told.partition("orchestrator.report")[2]))
+
+    def tables_in(folder):
+        files = [each for each in folder.iterdir() if each.suffix in (".md", ".csv", ".tex")]
+        return {each.name: each.read_bytes() for each in files}
+
+    assert f"{name}.csv" in tables_in(MEASURED / name)
+    assert tables_in(tmp_path / "results" / name) == tables_in(MEASURED / name)
+
+
+@pytest.mark.parametrize(
+    ("given", "option", "winner", "default"),
+    [
+        ({"method": "incopon", "locator": "joint"}, "locator_weight", 10, 1),
+        ({"method": "matchingnet"}, "cosine_scale", 10, 100),
+    ],
+)
+def test_a_winner_applies_only_where_it_was_searched(given, option, winner, default):
+    def resolved(budget, **changes):
+        return getattr(load_budget(budget).resolve(given | changes), option)
+
+    assert resolved("quick") == winner
+    assert resolved("quick", **{option: 7}) == 7
+    assert resolved("quick", backbone="resnet10") == resolved("paper") == default
