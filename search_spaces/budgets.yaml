@@ -32,7 +32,7 @@ quick:
       options: {val_episodes: 50, val_every: 400}
     # The winners of results/measured/searches, where they are not the options' defaults.
     - when: {method: [incopon], backbone: [conv4]}
-      options: {locator_weight: 10}
+      options: {locator_weight: 10, detector_lr: 0.01}
     - when: {method: [matchingnet], backbone: [conv4]}
       options: {cosine_scale: 10}
 

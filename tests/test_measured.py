@@ -28,6 +28,7 @@ def test_a_bundle_rebuilds_its_committed_tables(name, tmp_path):
     ("given", "option", "winner", "default"),
     [
         ({"method": "incopon", "locator": "joint"}, "locator_weight", 10, 1),
+        ({"method": "incopon"}, "detector_lr", 0.01, None),
         ({"method": "matchingnet"}, "cosine_scale", 10, 100),
     ],
 )
@@ -36,5 +37,5 @@ def test_a_winner_applies_only_where_it_was_searched(given, option, winner, defa
         return getattr(load_budget(budget).resolve(given | changes), option)
 
     assert resolved("quick") == winner
-    assert resolved("quick", **{option: 7}) == 7
+    assert resolved("quick", **{option: 0.5}) == 0.5
     assert resolved("quick", backbone="resnet10") == resolved("paper") == default
