@@ -22,12 +22,17 @@ class AgentConfig(Config):
     reward: Literal["image", "paper"] = option(
         "image", "each image's own result, or a validation batch's accuracy", paper="paper"
     )
-    agent: Literal["map", "paper"] = option(
-        "map", "encode the image once, or again with its masked copy at each step", paper="paper"
+    agent: Literal["contrast", "map", "paper"] = option(
+        "contrast",
+        "start from what differs from the border, start from nothing, or the paper's network",
+        paper="paper",
+    )
+    contrast_weight: float = option(
+        20.0, "weight of agent=contrast's prior against its learnt scores", least=0, most=1000
     )
     entropy: float = option(0.1, "weight of the policy's entropy bonus", least=0, paper=0.0)
     overlap_penalty: float = option(
-        10.0, "logits that agent=map loses for covering an earlier patch", least=0, paper=0.0
+        10.0, "how strongly a patch avoids covering an earlier one", least=0, paper=0.0
     )
     contrastive_views: int = option(
         2, "how many of a strip's 12 views a step uses", least=2, most=12, paper=12
@@ -36,8 +41,9 @@ class AgentConfig(Config):
 
     def unread(self) -> set[str]:
         contrastive = set() if self.beta else {"contrastive_views", "temperature"}
-        overlap = set() if self.agent == "map" else {"overlap_penalty"}
-        return super().unread() | contrastive | overlap
+        overlap = {"overlap_penalty"} if self.agent == "paper" else set()
+        prior = set() if self.agent == "contrast" else {"contrast_weight"}
+        return super().unread() | contrastive | overlap | prior
 
 
 CONFIG = AgentConfig

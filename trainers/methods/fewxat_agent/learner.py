@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from trainers.data.views import Views
 from trainers.methods.base import Episode
 from trainers.methods.fewxat_agent.config import AgentConfig
+from trainers.methods.fewxat_agent.contrast_agent import ContrastAgent
 from trainers.methods.fewxat_agent.contrastive import other_views, supcon_loss
 from trainers.methods.fewxat_agent.map_agent import MapAgent
 from trainers.methods.fewxat_agent.paper_agent import PaperAgent
@@ -15,10 +16,11 @@ from trainers.methods.losses import class_labels
 from trainers.methods.patches import PatchLearner, cut_strips
 
 PROJECTION_SIZE = 128
+AGENTS: dict[str, type[Agent]] = {"contrast": ContrastAgent, "map": MapAgent, "paper": PaperAgent}
 
 
 def make_agent(config: AgentConfig) -> Agent:
-    return MapAgent(config) if config.agent == "map" else PaperAgent(config)
+    return AGENTS[config.agent](config)
 
 
 class JointTraining(PatchLearner[AgentConfig]):

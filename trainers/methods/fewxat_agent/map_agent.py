@@ -6,6 +6,8 @@ far. Drawing a goal and following its route samples exactly that policy, with no
 Independent draws at each step would only jitter around one place; these explore the whole image.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -26,6 +28,12 @@ STRIDE = 4
 MAX_CELLS = 24
 # Finite, so that a goal out of reach adds 0 and not NaN to the entropy.
 OUT_OF_REACH = -1e4
+
+
+class Choice(NamedTuple):
+    goal: Tensor  # [rollouts, n]
+    log_probs: Tensor  # [rollouts, n, goals]
+    entropy: Tensor
 
 
 def plan_routes(goals: Tensor, config: AgentConfig) -> Tensor:
@@ -88,26 +96,28 @@ class MapAgent(Agent):
         left = parting.flip(-1).cumsum(dim=-1).flip(-1)
         return left.log().diff(dim=-1)
 
-    def walk(self, images: Tensor, rollouts: int = 1) -> Walk:
-        config, side = self.config, patch_side(self.config.image_size)
-        if self.view_size != config.image_size:
-            images = nn.functional.interpolate(images, self.view_size, mode="bilinear")
-        scores = self.scorer(images).flatten(2) + self.reach
-        logits = list(scores.expand(rollouts, -1, -1, -1).unbind(dim=2))
-        corners, step_log_probs, entropies = [], [], []
+    def _choices(self, images: Tensor, scores: Tensor) -> list[Choice]:
+        """Of each patch, from the scorer's [rollouts, n, patches, goals]."""
+        side, logits = patch_side(self.config.image_size), list(scores.unbind(dim=2))
+        choices = []
         for patch in range(PATCHES):
             log_probs = logits[patch].log_softmax(dim=-1)
             goal = self.choose(log_probs)
-            route = self.routes[patch, goal]
-            corners.append(route)
-            step_log_probs.append(self._step_log_probs(patch, goal, log_probs))
-            entropies.append(entropy_of(log_probs).mean())
+            choices.append(Choice(goal, log_probs, entropy_of(log_probs).mean()))
             for later in range(patch + 1, PATCHES):
-                apart = (self.routes[later, :, -1] - route[:, :, None, -1]).abs()
+                apart = (self.routes[later, :, -1] - self.routes[patch, goal, None, -1]).abs()
                 overlap = (1 - apart / side).clamp(min=0).prod(dim=-1)
-                logits[later] = logits[later] - config.overlap_penalty * overlap
+                logits[later] = logits[later] - self.config.overlap_penalty * overlap
+        return choices
+
+    def walk(self, images: Tensor, rollouts: int = 1) -> Walk:
+        if self.view_size != self.config.image_size:
+            images = nn.functional.interpolate(images, self.view_size, mode="bilinear")
+        scores = self.scorer(images).flatten(2) + self.reach
+        choices = list(enumerate(self._choices(images, scores.expand(rollouts, -1, -1, -1))))
+        steps = [self._step_log_probs(patch, each.goal, each.log_probs) for patch, each in choices]
         return Walk(
-            torch.stack(corners, dim=3),
-            torch.stack(step_log_probs).sum(dim=0),
-            torch.stack(entropies).sum() / config.num_steps,
+            torch.stack([self.routes[patch, each.goal] for patch, each in choices], dim=3),
+            torch.stack(steps).sum(dim=0),
+            torch.stack([each.entropy for _, each in choices]).sum() / self.config.num_steps,
         )
