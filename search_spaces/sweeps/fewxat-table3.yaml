@@ -2,8 +2,8 @@ version: 1
 title: FewXAT's step size b and number of steps K
 published: {paper: fewxat, table: 3}
 note: >-
-  A patch starts at the top and travels at most b x K pixels. With agent=map, b and K decide only
-  which places it can reach, and how exactly.
+  A patch starts at the top and travels at most b x K pixels. Unless agent=paper, b and K decide
+  only which places it can reach, and how exactly.
 options: {method: fewxat, backbone: conv4}
 rows:
   - label: b=1 K=20

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tests.helpers import tiny
+from trainers.methods.centre_patches.learner import centre_corners
 from trainers.methods.fewxat_agent.contrastive import other_views
 from trainers.methods.fewxat_agent.learner import make_agent
 from trainers.methods.fewxat_agent.paper_agent import keep_patches
@@ -43,7 +44,7 @@ def test_the_twelve_views_are_six_orders_plain_and_rotated():
     assert sorted(zip(orders, rotated, strict=True)) == sorted(expected)
 
 
-@pytest.mark.parametrize("agent", ["map", "paper"])
+@pytest.mark.parametrize("agent", ["contrast", "map", "paper"])
 @pytest.mark.parametrize("size", [32, 50, 84, 224])
 @pytest.mark.parametrize(("b", "k"), [(1, 1), (1, 20), (3, 20), (7, 15)])
 def test_each_step_is_one_of_the_five_actions(agent, size, b, k):
@@ -60,9 +61,10 @@ def test_each_step_is_one_of_the_five_actions(agent, size, b, k):
     assert walk.log_probs.isfinite().all()
 
 
+@pytest.mark.parametrize("agent", [{"agent": "map"}, {"contrast_weight": 1}])
 @torch.no_grad()
-def test_the_map_agents_step_probabilities_are_the_frequencies_of_its_steps():
-    config = tiny("fewxat", step_size=4, num_steps=3, overlap_penalty=0)
+def test_the_step_probabilities_are_the_frequencies_of_the_steps(agent):
+    config = tiny("fewxat", step_size=4, num_steps=3, overlap_penalty=0, **agent)
     draws = 20_000
     walk = make_agent(config).walk(torch.randn(1, 3, 32, 32), rollouts=draws)
     for steps in (1, 2):
@@ -71,3 +73,11 @@ def test_the_map_agents_step_probabilities_are_the_frequencies_of_its_steps():
         assert len(stated) > 10
         for taken, count in Counter(walks).most_common(5):
             assert count == pytest.approx(draws * stated[taken], abs=4 * count**0.5)
+
+
+@pytest.mark.parametrize(
+    ("spread", "corners"),
+    [(1, [[14, 14], [42, 14], [28, 42]]), (0.5, [[21, 21], [35, 21], [28, 35]])],
+)
+def test_centre_patches_lie_two_above_one(spread, corners):
+    assert centre_corners(torch.zeros(1, 3, 84, 84), spread).tolist() == [corners]

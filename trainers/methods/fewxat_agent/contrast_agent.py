@@ -73,6 +73,7 @@ class ContrastAgent(MapAgent):
             # Relative to the prior, or the entropy bonus would teach the scorer to cancel it.
             log_prior = (prior + self.reach[patch]).log_softmax(dim=-1)
             entropy = (log_probs.exp() * (log_prior - log_probs)).sum(dim=-1)
-            choices[patch] = Choice(goal, log_probs, entropy.mean())
+            steps = self._step_log_probs(patch, goal, log_probs)
+            choices[patch] = Choice(goal, steps, entropy.mean())
             contrast = contrast * self.left[patch, goal]
         return [choices[patch] for patch in range(PATCHES)]

@@ -32,7 +32,7 @@ OUT_OF_REACH = -1e4
 
 class Choice(NamedTuple):
     goal: Tensor  # [rollouts, n]
-    log_probs: Tensor  # [rollouts, n, goals]
+    step_log_probs: Tensor  # [rollouts, n, K]
     entropy: Tensor
 
 
@@ -103,7 +103,8 @@ class MapAgent(Agent):
         for patch in range(PATCHES):
             log_probs = logits[patch].log_softmax(dim=-1)
             goal = self.choose(log_probs)
-            choices.append(Choice(goal, log_probs, entropy_of(log_probs).mean()))
+            steps = self._step_log_probs(patch, goal, log_probs)
+            choices.append(Choice(goal, steps, entropy_of(log_probs).mean()))
             for later in range(patch + 1, PATCHES):
                 apart = (self.routes[later, :, -1] - self.routes[patch, goal, None, -1]).abs()
                 overlap = (1 - apart / side).clamp(min=0).prod(dim=-1)
@@ -114,10 +115,10 @@ class MapAgent(Agent):
         if self.view_size != self.config.image_size:
             images = nn.functional.interpolate(images, self.view_size, mode="bilinear")
         scores = self.scorer(images).flatten(2) + self.reach
-        choices = list(enumerate(self._choices(images, scores.expand(rollouts, -1, -1, -1))))
-        steps = [self._step_log_probs(patch, each.goal, each.log_probs) for patch, each in choices]
+        choices = self._choices(images, scores.expand(rollouts, -1, -1, -1))
+        goals, steps, entropies = zip(*choices, strict=True)
         return Walk(
-            torch.stack([self.routes[patch, each.goal] for patch, each in choices], dim=3),
+            torch.stack([self.routes[patch, goal] for patch, goal in enumerate(goals)], dim=3),
             torch.stack(steps).sum(dim=0),
-            torch.stack([each.entropy for _, each in choices]).sum() / self.config.num_steps,
+            torch.stack(entropies).sum() / self.config.num_steps,
         )
