@@ -17,7 +17,7 @@ def evaluation(method, fingerprint="data", **options):
     ("method", "trial_id", "evaluation_id"),
     [
         ("protonet", "b7ba691c1070daad", "49fd0aa066cd888a"),
-        ("fewxat", "d3d702fb8c9b80be", "77fcff22d3b0bcd5"),
+        ("fewxat", "b0e0cd9361bbdf6c", "b82edaba62200328"),
         ("comet", "4892b495c55eb48e", "c04647db6a72baf6"),
         ("incopon", "c8e867c3a19d9476", "e69318b359f55865"),
     ],
@@ -25,6 +25,11 @@ def evaluation(method, fingerprint="data", **options):
 def test_ids_are_pinned(method, trial_id, evaluation_id):
     """Users' stores are found by these. They change only with a default or a revision."""
     assert (evaluation(method).trial.id, evaluation(method).id) == (trial_id, evaluation_id)
+
+
+def test_the_map_agent_keeps_its_released_ids():
+    released = evaluation("fewxat", agent="map")
+    assert (released.trial.id, released.id) == ("d3d702fb8c9b80be", "77fcff22d3b0bcd5")
 
 
 def another_value(declared):
