@@ -97,8 +97,10 @@ def the_best_checkpoint_is_kept(config: Config, folder: Path) -> None:
 
 
 def a_step_changes_every_trainable_module(config: Config, folder: Path) -> None:
-    loop = new_loop(config, folder)
+    loop = new_loop(replace(config, train_episodes=2 * config.episodes_an_update), folder)
     learner, before = loop.learner, copy.deepcopy(loop.learner)
+    # A layer that starts at zero passes a gradient back only from the second step.
+    loop.step()
     loop.step()
     frozen = {id(each) for module in learner.frozen for each in module.modules()}
     for (name, module), old in zip(learner.named_modules(), before.modules(), strict=True):
