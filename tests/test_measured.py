@@ -8,7 +8,7 @@ from tests.helpers import ROOT, report
 from trainers.budgets import load_budget
 
 MEASURED = ROOT / "results" / "measured"
-TABLES = sorted(each.name for each in MEASURED.iterdir() if each.name.startswith("incopon-"))
+TABLES = sorted(each.parent.name for each in MEASURED.glob("*/bundle.json"))
 
 
 @pytest.mark.parametrize("name", TABLES)
