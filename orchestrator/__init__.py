@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from orchestrator.api import (
         Resources,
         SweepPlan,
+        clean_store,
         export_bundle,
         import_bundles,
         list_sweeps,
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
         plan_sweep,
         preview_sweep,
         run_sweep,
+        stored_sweeps,
+        sweep_state,
     )
     from orchestrator.execution.dry_run import Preview
     from orchestrator.rendering.results import Results
@@ -31,6 +34,7 @@ __all__ = [
     "Results",
     "Stopped",
     "SweepPlan",
+    "clean_store",
     "export_bundle",
     "import_bundles",
     "list_sweeps",
@@ -38,6 +42,8 @@ __all__ = [
     "plan_sweep",
     "preview_sweep",
     "run_sweep",
+    "stored_sweeps",
+    "sweep_state",
 ]
 
 __getattr__ = lazy_exports(

@@ -1,6 +1,8 @@
 """The `fewshot` command, whose subcommands are the `python -m` commands."""
 
+from orchestrator.clean import clean
 from orchestrator.report import report
+from orchestrator.status import status
 from orchestrator.sweep import sweep
 from orchestrator.ui import ui
 from trainers.check import check
@@ -13,7 +15,7 @@ from trainers.train import train
 
 def main() -> None:
     run_commands(
-        [sweep, report, ui, train, check, fit, predict, doctor],
+        [sweep, report, status, clean, ui, train, check, fit, predict, doctor],
         "Explainable few-shot learning: run the papers' tables, or classify your own photos.",
     )
 

@@ -18,7 +18,7 @@ from orchestrator.compute.launch import Launch
 from orchestrator.compute.slurm import check_options
 from orchestrator.planning.limits import AUTO_SEEDS, MAX_SEEDS, MAX_TRIALS
 from orchestrator.planning.looks import looks_up_to, with_seeds
-from orchestrator.planning.plan import Plan, make_plan
+from orchestrator.planning.plan import Plan, load_plugins, make_plan
 from orchestrator.planning.sweep_file import load_sweep, shipped_names
 from orchestrator.stopping import stopping_at_outages
 from orchestrator.storage.location import open_storage
@@ -31,6 +31,8 @@ from trainers.storage.trial_folders import DEFAULT_FOLDER
 from trainers.training.budgets import load_budget
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from orchestrator.execution.dry_run import Preview
     from orchestrator.rendering.results import Results
     from orchestrator.search.plan import Search
@@ -153,6 +155,12 @@ def plan_sweep(
     flags = {"set": " ".join(changes), "only": " ".join(_pairs(only)), "seeds": seeds}
     selectors = {flag: str(value) for flag, value in flags.items() if value}
     with stopping_at_outages():
+        if chosen.plugins:
+            load_plugins(chosen)
+            from orchestrator.tracking.mlflow_store import Store
+            from orchestrator.tracking.plugin_ids import keep_earlier_ids
+
+            keep_earlier_ids(Store())
         if not chosen.space:
             return SweepPlan(chosen.name, size.name, planned(chosen), selectors, looks)
         from orchestrator.search.plan import plan_search
@@ -242,3 +250,33 @@ def import_bundles(*files: str | Path) -> Counter[str]:
         command = f"python -m orchestrator.report {arguments_for(bundle.manifest)}"
         say(f"Trials of {file}: {fates or 'none'}. Its tables: {command}")
     return total
+
+
+def stored_sweeps() -> "pd.DataFrame":
+    """The sweeps in the MLflow store, the latest first, with how many cells are in each state."""
+    from orchestrator.housekeeping.states import Snapshot
+    from orchestrator.tracking.mlflow_store import Store
+
+    return Snapshot(Store()).sweeps()
+
+
+def sweep_state(
+    sweep: str | Path, *, budget: str | None = None, overrides: Overrides | None = None
+) -> "pd.DataFrame":
+    """Whether each seed of each cell is done, running, failed or waiting. It may be under way."""
+    budget, given = budget and load_budget(budget).name, split_pairs(_pairs(overrides))
+    from orchestrator.housekeeping.states import Snapshot
+    from orchestrator.tracking.mlflow_store import Store
+
+    store = Store()
+    return Snapshot(store).cells(recall(str(sweep), store.manifests(), budget, given, (), None))
+
+
+def clean_store(storage: str | Path = DEFAULT_FOLDER, *, delete: bool = False) -> "pd.DataFrame":
+    """Each trial's bytes, and whether a table needs it. `delete` frees the models of the others."""
+    opened = open_storage(str(storage))
+    from orchestrator.housekeeping.disk_use import disk_use
+    from orchestrator.tracking.mlflow_store import Store
+
+    with stopping_at_outages():
+        return disk_use(Store(), opened, delete)

@@ -35,6 +35,14 @@ SeedsFlag = Annotated[
         show_default="the budget's",
     ),
 ]
+StorageFlag = Annotated[
+    str,
+    typer.Option(
+        envvar="FEWSHOT_STORAGE",
+        metavar="URI",
+        help="For checkpoints and models: a folder that every node has, or s3://BUCKET/FOLDER.",
+    ),
+]
 
 
 def read_seeds(text: str | None) -> int | Literal["auto"] | None:

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainers.common.formats import check_format
+from trainers.config import tested
 from trainers.explain.kinds import FAITHFULNESS, LOCALISATION
 from trainers.options import Value
 
-# 2 and 3 added the fields that have defaults.
-MANIFEST_FORMAT = 3
+# 2, 3 and 4 added the fields that have defaults.
+MANIFEST_FORMAT = 4
 # Cells that agree on these meet the same test episodes.
 PAIRING = ("task", "dataset", "ways", "shots", "test_episodes", "test_queries", "test_classes")
 # What a table of each kind shows in each of its file's columns.
@@ -51,11 +52,21 @@ class Cell:
     # An id for each seed, or None for a seed that was not selected.
     evaluations: list[str | None]
     measure: str = "accuracy"
+    transductive: bool = False
+
+    @property
+    def tested(self) -> dict[str, Value]:
+        return tested(self.options)
+
+    @property
+    def datasets(self) -> list[str]:
+        """The one that it trained on, and any other that it was tested on."""
+        return list(dict.fromkeys(str(each["dataset"]) for each in (self.options, self.tested)))
 
     @property
     def test(self) -> str:
         """Names its test episodes."""
-        return json.dumps([self.options.get(key) for key in PAIRING])
+        return json.dumps(list(map(self.tested.get, PAIRING)))
 
     def seed_options(self, index: int) -> dict[str, Value]:
         return self.options | {"seed": int(self.options["seed"] or 0) + index}
@@ -92,13 +103,17 @@ class TableManifest:
     episode_classes: dict[str, str] = field(default_factory=dict)
     # With --seeds auto: the numbers of seeds at which its claims are tested.
     looks: list[int] = field(default_factory=list)
+    # For each evaluation, the ids of its trials from the first stage on.
+    stages: dict[str, list[str]] = field(default_factory=dict)
+    # Raw LaTeX for the labels of some rows and columns.
+    latex_labels: dict[str, str] = field(default_factory=dict)
 
     def classes_of(self, cell: Cell) -> NDArray[np.int64] | None:
         """[episodes, ways], if the cell has an accuracy for each of them."""
         if cell.measure != "accuracy" or cell.test not in self.episode_classes:
             return None
         numbers = np.array(self.episode_classes[cell.test].split(), np.int64)
-        return numbers.reshape(-1, int(cell.options["ways"] or 1))
+        return numbers.reshape(-1, int(cell.tested["ways"] or 1))
 
     def evaluation_ids(self) -> list[str]:
         return [each for cell in self.cells for each in cell.evaluations if each]
@@ -120,6 +135,7 @@ class TableManifest:
             data=older.data | self.data,
             cells=list(cells.values()),
             episode_classes=older.episode_classes | self.episode_classes,
+            stages=older.stages | self.stages,
             # Seeds that were added for what the results showed stay so.
             looks=sorted({*self.looks, *older.looks}),
         )

@@ -7,6 +7,7 @@ import typer
 
 import orchestrator
 from orchestrator.flags import OnlyFlag, SeedsFlag, SetFlag, SweepArgument, read_seeds
+from orchestrator.tables.captions import MOST_DECIMALS, Interval
 from trainers.common.commands import BudgetFlag, DataFlag, run_command
 from trainers.common.words import say
 from trainers.errors import Refusal
@@ -26,6 +27,15 @@ ImportFlag = Annotated[
         help="First merge this bundle into the store. Repeatable.",
     ),
 ]
+DecimalsFlag = Annotated[
+    int,
+    typer.Option(
+        envvar="FEWSHOT_DECIMALS", metavar="N", min=0, max=MOST_DECIMALS, help="Of the LaTeX table."
+    ),
+]
+IntervalFlag = Annotated[
+    Interval, typer.Option(envvar="FEWSHOT_INTERVAL", help="What the LaTeX table's is over.")
+]
 
 
 def report(
@@ -37,6 +47,8 @@ def report(
     seeds: SeedsFlag = None,
     export: ExportFlag = None,
     imports: ImportFlag = None,
+    decimals: DecimalsFlag = 1,
+    interval: IntervalFlag = "seeds",
 ) -> None:
     """Print and write a sweep's tables from the MLflow store.
 
@@ -62,7 +74,7 @@ def report(
     if export:
         orchestrator.export_bundle(results, export)
     # First, since a reader such as `head` ends the command by closing the pipe.
-    results.write()
+    results.write(decimals, interval)
     results.print()
     if left_out := results.manifest.left_out:
         flags = f"--budget {results.manifest.tables[0].budget} and these selectors"

@@ -9,7 +9,7 @@ import typer
 
 import orchestrator
 from orchestrator.compute.deadlines import WAIT_MINUTES
-from orchestrator.flags import OnlyFlag, SeedsFlag, SetFlag, SweepArgument, read_seeds
+from orchestrator.flags import OnlyFlag, SeedsFlag, SetFlag, StorageFlag, SweepArgument, read_seeds
 from orchestrator.planning.limits import AUTO_SEEDS, MAX_TRIALS
 from orchestrator.stopping import NoWinner, Stopped
 from trainers.common.commands import (
@@ -129,14 +129,7 @@ def sweep(
             help="Submit the trials as Slurm jobs, with this option of sbatch. Repeatable.",
         ),
     ] = None,
-    storage: Annotated[
-        str,
-        typer.Option(
-            envvar="FEWSHOT_STORAGE",
-            metavar="URI",
-            help="For checkpoints and models: a folder that every node has, or s3://BUCKET/FOLDER.",
-        ),
-    ] = str(DEFAULT_FOLDER),
+    storage: StorageFlag = str(DEFAULT_FOLDER),
     max_hours: Annotated[
         float | None,
         typer.Option(

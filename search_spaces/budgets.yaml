@@ -5,6 +5,7 @@ demo:
   seeds: 1
   method: protonet
   dataset: synthetic
+  test_dataset: synthetic_dusk
   options:
     image_size: 48
     width: 16
@@ -16,6 +17,8 @@ demo:
     batch_size: 32
     lr: 3e-3
     min_crop: 0.7
+    adapt_steps: 50
+    adapt_lr: 2e-3
 
 quick:
   seeds: 1
@@ -29,6 +32,9 @@ quick:
     # In their full forms, MatchingNet and MAML take hours on a CPU core.
     context_size: 128
     order: first
+    # A tenth of TIM's steps, each ten times as long.
+    adapt_steps: 100
+    adapt_lr: 1e-3
   special_cases:
     # Each of its validation episodes costs as much as a training episode.
     - when: {method: [maml]}

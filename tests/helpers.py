@@ -18,6 +18,7 @@ from orchestrator.__main__ import main
 from orchestrator.tracking.mlflow_store import TRIALS, Store
 from trainers import plugins
 from trainers.common import registry
+from trainers.config import FrozenConfig
 from trainers.contract import CPU, TINY
 from trainers.contract import tiny as tiny
 from trainers.data.benchmarks.synthetic import IMAGES_A_CLASS, Synthetic
@@ -29,8 +30,9 @@ from trainers.training.trainer import Trainer
 ROOT = Path(__file__).parents[1]
 REAL_DATA = ROOT.parent / "shared" / "data"
 TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
-TRAINED = [name for name in shipped_methods() if config_class(name).trains]
+TRAINED = [name for name in shipped_methods() if not issubclass(config_class(name), FrozenConfig)]
 VARIANTS = {name: {"method": name} for name in TRAINED} | {
+    "tim": {"method": "tim", "adapt_steps": 2},
     "comet-shared": {"method": "comet", "concept_backbone": "shared"},
     "comet-distinct": {"method": "comet", "concept_backbone": "distinct"},
     "joint-locator": {"method": "incopon", "locator": "joint"},
@@ -41,6 +43,8 @@ VARIANTS = {name: {"method": name} for name in TRAINED} | {
     "first-order": {"method": "maml", "order": "first"},
     "small-context": {"method": "matchingnet", "context_size": 8},
 }
+# The others only score what an earlier stage has trained.
+STEPPING = [name for name in VARIANTS if config_class(VARIANTS[name]["method"]).trains]
 
 
 def evaluate(config, catalog, folder, device=CPU):

@@ -22,13 +22,13 @@ LAYERS = {
     "trainers": [
         *("errors", "common", "options", "device", "config"),
         *("data", "data.photos", "data.benchmarks", "data.datasets", "backbones", "methods"),
-        *("storage", "models", "scoring", "explain", "training", "fitting", "plugins", "contract"),
+        *("storage", "models", "scoring", "explain", "plugins", "training", "fitting", "contract"),
         *("predictor", "", "check", "train", "fit", "predict", "doctor"),
     ],
     "orchestrator": [
         *("stopping", "manifest", "storage", "planning", "compute", "tracking", "tables"),
-        *("rendering", "bundles", "runners", "execution", "search", "api"),
-        *("", "flags", "sweep", "report", "ui", "__main__"),
+        *("rendering", "bundles", "runners", "execution", "search", "housekeeping", "api"),
+        *("", "flags", "sweep", "report", "status", "clean", "ui", "__main__"),
     ],
 }
 MOST_MODULES = 12
@@ -85,7 +85,9 @@ def test_shared_code_names_no_method_and_none_of_their_options():
     own -= {"method", *options_of(FrozenConfig)}
     # An option named by one plain word, such as `order`, counts only as an attribute or a key.
     options = (name if "_" in name else rf'(?<=config\.){name}|(?<=\["){name}' for name in own)
-    pattern = re.compile(rf"{'|'.join(shipped_methods())}|\b(?:{'|'.join(options)})\b", re.I)
+    # A short name, such as tim, begins many ordinary words.
+    names = (name if len(name) > 4 else rf"\b{name}\b" for name in shipped_methods())
+    pattern = re.compile(rf"{'|'.join(names)}|\b(?:{'|'.join(options)})\b", re.I)
     assert pattern.search("config.support_parts") and pattern.search("# As FewXAT does.")
     packages = [ROOT / "trainers" / "methods" / name for name in shipped_methods()]
     shared = [x for x in sources() + sources(pattern="*.html") if x.parent not in packages]

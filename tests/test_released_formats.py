@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import re
 import shutil
 from importlib import import_module
 
@@ -13,7 +14,8 @@ import torch
 from orchestrator.manifest import Manifest
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.sweep_file import load_sweep
-from orchestrator.rendering.table_formats import to_csv, to_latex, to_markdown
+from orchestrator.rendering.latex import to_latex
+from orchestrator.rendering.table_formats import to_csv, to_markdown
 from orchestrator.tables.aggregate import compile_table
 from orchestrator.tables.recall import recall
 from tests.helpers import ROOT, TINY_FLAGS, evaluate, runs_in, sweep, tiny, used_ray, write_own
@@ -40,7 +42,8 @@ def test_a_manifest_and_its_records_give_the_same_table():
         pd.read_csv(io.StringIO(x)).drop(columns="caption") for x in (stored, to_csv(table))
     )
     pd.testing.assert_frame_equal(now[list(before)], before)
-    for old, new in ((markdown, to_markdown(table)), (latex, to_latex(table))):
+    unbolded = re.sub(r"\\textbf\{(.*?)\}", r"\1", to_latex(table))
+    for old, new in ((markdown, to_markdown(table)), (latex, unbolded)):
         assert {line for line in old.splitlines() if "Budget:" not in line} <= set(new.splitlines())
     assert {(r.row()["task"], r.row()["timed"]) for r in records.values()} == {("few-shot", "no")}
 

@@ -1,27 +1,41 @@
 """The options that every method has. A method's own options live beside the method."""
 
+import copy
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from trainers.common import registry
+from trainers.common.digests import PIN, pinned
 from trainers.common.words import listed
 from trainers.device.survey import survey
-from trainers.errors import Inapplicable
+from trainers.errors import Inapplicable, Refusal
 from trainers.options import UNSET, Role, Value, option, options_of, show
 
 Stage = TypeVar("Stage", bound="Config")
+BackboneName = Literal["conv4", "resnet10", "resnet12", "resnet50", "wrn28_10"]
+# Each scoring option with the training option that it follows while it is auto.
+TESTED = {"test_dataset": "dataset", "test_ways": "ways", "test_shots": "shots"}
 EPISODE_OPTIONS = {
     *("ways", "shots", "queries", "logit_scale", "train_episodes"),
     *("val_every", "val_episodes", "test_episodes", "test_queries", "score_explanations"),
-    "test_classes",
+    *("test_classes", "val_ways", *TESTED),
 }
 EPOCH_OPTIONS = {"epochs", "batch_size"}
+RECIPE_OPTIONS = {"optimizer", "momentum", "weight_decay", "schedule", "lr_decay", "warmup"}
 TRAINING_OPTIONS = {
     *("train_episodes", "val_every", "lr", "min_crop", "jitter", "rotation"),
+    *("milestones", *RECIPE_OPTIONS),
     *EPOCH_OPTIONS,
 }
 TIMM = "timm:"
 DEFAULT_ENCODER = "vit_small_patch14_reg4_dinov2.lvd142m"
+
+
+def tested(options: Mapping[str, Value]) -> dict[str, Value]:
+    """Stored options, with the data set, ways and shots of the test in place of the training's."""
+    return dict(options) | {key: options.get(test) or options[key] for test, key in TESTED.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +48,7 @@ class Config:
     needs_parts: ClassVar[bool] = False
     # Whether it also does task=classification.
     can_classify: ClassVar[bool] = False
-    # Whether it trains on labelled batches of any base classes, each the size of an episode.
+    # Whether it trains on labelled batches of any base classes, each of `images_a_batch`.
     trains_on_batches: ClassVar[bool] = False
     takes_pretrained: ClassVar[bool] = False
     # Whether it reads a pretrained vision transformer's tokens, which other encoders lack.
@@ -43,8 +57,14 @@ class Config:
     fitted_as: ClassVar[str | None] = None
     # False if it scores with the weights that it is built with, or takes from an earlier stage.
     trains: ClassVar[bool] = True
+    # Whether a query's scores may depend on the other queries. Tables mark its figures.
+    transductive: ClassVar[bool] = False
+    # Whether its model tells only as many classes apart as it trained on.
+    has_fixed_ways: ClassVar[bool] = False
     # Whether it is there only to be compared with. A report shows other methods' pictures first.
     is_control: ClassVar[bool] = False
+    # Whether a plugin may use its name, as one could before it was shipped.
+    yields_to_plugins: ClassVar[bool] = False
     # A kind in trainers/explain/kinds.py, or "module:Class" of an Explainer of its own.
     explains_by: ClassVar[str | None] = None
     # Options under which it runs other code than by default. The doctor checks each set.
@@ -57,8 +77,16 @@ class Config:
         searchable=False,
     )
     dataset: str = option("cub", "data set", affects_pace=False, searchable=False)
-    backbone: Literal["conv4", "resnet10", "resnet50"] = option(
+    backbone: BackboneName = option(
         "conv4", "the encoder", more_choices=registry.BACKBONES, open_prefix=TIMM
+    )
+    init: str | None = option(
+        None,
+        "a file of weights that the backbone starts from; auto is random ones",
+        omitted_at=None,
+        affects_pace=False,
+        searchable=False,
+        identity=lambda value: str(value).rpartition(PIN)[2],
     )
     adapter_width: int = option(
         64,
@@ -105,11 +133,51 @@ class Config:
     val_episodes: int = option(
         600, "episodes in a validation", least=1, most=100_000, searchable=False
     )
+    val_ways: int | None = option(
+        None,
+        "classes in a validation episode; auto is ways, or 5 if the split has too few",
+        least=2,
+        omitted_at=None,
+        searchable=False,
+    )
     epochs: int = option(
         100, "passes over the images in classification", least=1, most=100_000, affects_pace=False
     )
     batch_size: int = option(64, "images in a batch in classification", least=2, most=100_000)
-    lr: float = option(1e-3, "Adam's learning rate", above=0, most=1e30, affects_pace=False)
+    lr: float = option(1e-3, "the learning rate", above=0, most=1e30, affects_pace=False)
+    optimizer: Literal["adam", "adamw", "sgd"] = option(
+        "adam", "what updates the weights", omitted_at="adam", affects_pace=False
+    )
+    momentum: float = option(0.9, "of SGD", least=0, most=1, omitted_at=0.9, affects_pace=False)
+    weight_decay: float = option(
+        0.0, "pulls every weight towards zero", least=0, most=1e6, omitted_at=0, affects_pace=False
+    )
+    schedule: Literal["constant", "steps", "cosine"] = option(
+        "constant", "how the learning rate falls", omitted_at="constant", affects_pace=False
+    )
+    milestones: str = option(
+        "0.6,0.8",
+        "the shares of a stage after which schedule=steps lowers the rate",
+        omitted_at="0.6,0.8",
+        affects_pace=False,
+        searchable=False,
+    )
+    lr_decay: float = option(
+        0.1,
+        "multiplies the rate at a milestone",
+        above=0,
+        most=1,
+        omitted_at=0.1,
+        affects_pace=False,
+    )
+    warmup: float = option(
+        0.0,
+        "the share of a stage in which the rate rises from zero",
+        least=0,
+        most=1,
+        omitted_at=0,
+        affects_pace=False,
+    )
     logit_scale: float | None = option(
         None,
         "multiplies squared distances; auto is 1/sqrt(embedding size)",
@@ -140,6 +208,29 @@ class Config:
         affects_pace=False,
         searchable=False,
     )
+    test_dataset: str | None = option(
+        None,
+        "the data set whose novel classes are tested; auto is dataset",
+        role=Role.SCORING,
+        omitted_at=None,
+        searchable=False,
+    )
+    test_ways: int | None = option(
+        None,
+        "classes in a test episode; auto is ways",
+        role=Role.SCORING,
+        least=2,
+        omitted_at=None,
+        searchable=False,
+    )
+    test_shots: int | None = option(
+        None,
+        "support images a class at test; auto is shots",
+        role=Role.SCORING,
+        least=1,
+        omitted_at=None,
+        searchable=False,
+    )
     test_episodes: int = option(
         600, "test episodes", role=Role.SCORING, least=2, most=100_000, searchable=False
     )
@@ -159,6 +250,23 @@ class Config:
         if self.precision == "auto":
             # Here, so that an id and a record always name the format that was used.
             object.__setattr__(self, "precision", survey().best_precision(self.device))
+        object.__setattr__(self, "milestones", ",".join(map(show, self.milestone_shares)))
+        if self.init:
+            object.__setattr__(self, "init", pinned(self.init))
+        self._check_the_combination()
+
+    def _check_the_combination(self) -> None:
+        if self.init and self.pretrained:
+            raise Inapplicable(f"{self.backbone} brings its own weights. Leave init out.")
+        if self.classifies and self.crosses_domains:
+            raise Inapplicable(
+                "task=classification tests the classes that it trained on. Leave test_dataset out."
+            )
+        if self.has_fixed_ways and {self.test_ways, self.val_ways} - {None, self.ways}:
+            raise Inapplicable(
+                f"{self.method} tells only its {self.ways} ways apart. Leave test_ways and "
+                "val_ways out."
+            )
         if self.classifies and not self.can_classify:
             able = listed(registry.methods_that(lambda method: method.can_classify))
             raise Inapplicable(
@@ -190,6 +298,43 @@ class Config:
         """Whether this stage, or one before it, trains."""
         first = self.first_stage()
         return bool(self.steps or (first and first.learns_from_classes))
+
+    @property
+    def stages(self) -> "list[Config]":
+        """Every stage up to this one, in the order in which they train."""
+        first = self.first_stage()
+        return [*(first.for_training().stages if first else []), self]
+
+    @property
+    def milestone_shares(self) -> list[float]:
+        with suppress(ValueError):
+            shares = sorted(map(float, self.milestones.replace(",", " ").split()))
+            if shares and all(0 < each < 1 for each in shares):
+                return shares
+        raise Refusal(
+            "milestones must be shares of the training between 0 and 1, such as 0.6,0.8, not "
+            f"{self.milestones!r}."
+        )
+
+    @property
+    def tested_dataset(self) -> str:
+        return self.test_dataset or self.dataset
+
+    @property
+    def tested_ways(self) -> int:
+        return self.test_ways or self.ways
+
+    @property
+    def tested_shots(self) -> int:
+        return self.test_shots or self.shots
+
+    @property
+    def crosses_domains(self) -> bool:
+        return self.tested_dataset != self.dataset
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys([self.dataset, self.tested_dataset]))
 
     @property
     def pretrained(self) -> bool:
@@ -225,6 +370,11 @@ class Config:
         return 1 if self.classifies else self.val_every
 
     @property
+    def images_a_batch(self) -> int:
+        """For what trains on labelled batches."""
+        return self.batch_size if self.classifies else self.ways * (self.shots + self.queries)
+
+    @property
     def episodes_an_update(self) -> int:
         return 1
 
@@ -241,13 +391,31 @@ class Config:
         """How its saved model predicts, with or without marks on the user's photos."""
         return self
 
+    def _own_recipe_names(self) -> set[str]:
+        """A plugin may have declared one for a purpose of its own, before the loop had it."""
+        own, shared = options_of(type(self)), options_of(Config)
+        return {name for name in RECIPE_OPTIONS if own[name].spec is not shared[name].spec}
+
+    def for_the_loop(self) -> Self:
+        """With those options at the loop's defaults."""
+        plain = copy.copy(self)
+        for name in self._own_recipe_names():
+            object.__setattr__(plain, name, options_of(Config)[name].default)
+        return plain
+
     def unread(self) -> set[str]:
         """Options that the others make irrelevant. They stay out of the id."""
         unread = {"width"} if self.pretrained else {"adapter_width", "pooling"}
         unread |= set() if self.timed == "yes" else {"other_load"}
         unread |= set() if self.trains else TRAINING_OPTIONS
+        unread |= set() if self.optimizer == "sgd" else {"momentum"}
+        unread |= set() if self.schedule == "steps" else {"milestones", "lr_decay"}
+        unread |= {key for key in TESTED if getattr(self, key) == getattr(self, TESTED[key])}
+        unread |= {"val_ways"} if self.val_ways == self.ways else set()
         unread |= set() if self.explains_by else {"score_explanations"}
-        return unread | (EPISODE_OPTIONS if self.classifies else EPOCH_OPTIONS)
+        return unread - self._own_recipe_names() | (
+            EPISODE_OPTIONS if self.classifies else EPOCH_OPTIONS
+        )
 
     def as_stage(self, stage: type[Stage], **fixed: Value) -> Stage:
         """The options of this config that `stage` also has."""
@@ -296,7 +464,7 @@ class FrozenConfig(DistanceFreeConfig):
     trains = False
     takes_pretrained = True
 
-    backbone: Literal["conv4", "resnet10", "resnet50"] = option(
+    backbone: BackboneName = option(
         TIMM + DEFAULT_ENCODER, "the encoder", more_choices=registry.BACKBONES, open_prefix=TIMM
     )
     shrinkage: float = option(

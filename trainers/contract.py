@@ -68,6 +68,12 @@ def _train(loop: Loop, steps: int = 1) -> None:
         loop.step()
 
 
+def _lasting(config: Config, updates: int) -> Config:
+    """A stage may train for only a share of train_episodes."""
+    share = replace(config, train_episodes=1000).steps / 1000 or 1
+    return replace(config, train_episodes=math.ceil(updates * config.episodes_an_update / share))
+
+
 def _same(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> bool:
     return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
 
@@ -107,7 +113,7 @@ def a_seed_decides_the_numbers(config: Config, folder: Path) -> None:
 
 def the_best_checkpoint_is_kept(config: Config, folder: Path) -> None:
     update = config.episodes_an_update
-    loop = new_loop(replace(config, train_episodes=4 * update, val_every=update), folder)
+    loop = new_loop(replace(_lasting(config, 4), val_every=update), folder)
     scores, snapshots = iter([40, 70, 60, 50]), []
 
     def validate() -> float:
@@ -123,7 +129,7 @@ def the_best_checkpoint_is_kept(config: Config, folder: Path) -> None:
 
 
 def a_step_changes_every_trainable_module(config: Config, folder: Path) -> None:
-    loop = new_loop(replace(config, train_episodes=2 * config.episodes_an_update), folder)
+    loop = new_loop(_lasting(config, 2), folder)
     learner, before = loop.learner, copy.deepcopy(loop.learner)
     # A layer that starts at zero passes a gradient back only from the second step.
     _train(loop, 2)
@@ -150,7 +156,8 @@ def a_query_scores_the_same_beside_any_others(config: Config, folder: Path) -> N
     apart = (first[0] - first[2]).abs().max()
     assert apart > 0, "different queries get the same scores"
     moved = (first[0] - second[-1]).abs().max()
-    assert loop.learner.transductive or moved < 0.05 * apart, "set `transductive = True`"
+    transductive = config.transductive or loop.learner.transductive
+    assert transductive or moved < 0.05 * apart, "set `transductive = True`"
 
 
 def evaluating_changes_no_state(config: Config, folder: Path) -> None:

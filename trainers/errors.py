@@ -40,6 +40,10 @@ class DiskFull(StorageFault):
     pass
 
 
+class Busy(Exception):
+    """Another process holds a lock for which this one would not wait."""
+
+
 class Paused(Exception):
     """Raised by whoever a loop reports to. The loop saves a checkpoint, and passes it on."""
 

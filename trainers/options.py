@@ -1,7 +1,7 @@
 """Declaring an option once, and reading its value from text."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, fields
 from enum import Enum
 from functools import cache
@@ -39,6 +39,8 @@ class Spec:
     affects_pace: bool = True
     # False if it changes the question, so that validations which differ in it cannot be ranked.
     searchable: bool = True
+    # What stands for a value in an id.
+    identity: Callable[[Value], Value] = lambda value: value
 
 
 def option(default: Value, about: str, **spec: Any) -> Any:

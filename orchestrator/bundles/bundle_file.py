@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
@@ -18,7 +18,7 @@ from trainers.options import options_of
 from trainers.storage.records import EvaluationRecord
 
 # Raised when the fields of the manifest or the evaluation record change too, as it holds both.
-BUNDLE_FORMAT = 2
+BUNDLE_FORMAT = 3
 FORMAT_KEY = "bundle_format"
 MOST_BYTES = 100_000_000
 TOO_LARGE = f"over {MOST_BYTES // 10**6} MB, the limit for a bundle."
@@ -80,7 +80,8 @@ def _check_record(record: EvaluationRecord, trial: SharedTrial) -> None:
     if record.trial_id != trial.trial_id or record.pictures or not possible:
         raise ValueError(f"evaluation {record.evaluation_id} is not one that a trial can give")
     for name, declared in options_of(Config).items():
-        if isinstance(record.options.get(name), str) and not isinstance(declared.default, str):
+        is_text = isinstance(declared.default, str) or str in get_args(declared.kind)
+        if isinstance(record.options.get(name), str) and not is_text:
             raise ValueError(f"{name} is not a number in evaluation {record.evaluation_id}")
 
 

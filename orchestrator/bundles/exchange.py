@@ -18,6 +18,7 @@ from orchestrator.tracking.mlflow_store import (
     Store,
     evaluations_in,
     long_tags,
+    with_earlier_stages,
 )
 from orchestrator.tracking.sweep_runs import adopt_manifest
 from trainers.explain.kinds import SCORES
@@ -30,11 +31,6 @@ FIGURES = {
 NEW, EXTENDED, KNOWN = "new", "with new evaluations", "already here"
 KEPT = "left out for this store's own training"
 BUSY = "left out while RUNNING here (if that sweep is dead, delete those runs and repeat this)"
-
-
-def _runs_by_trial(store: Store) -> dict[str, Run]:
-    runs = reversed(list(store.runs(TRIALS)))
-    return {run.data.tags[TRIAL_TAG]: run for run in runs if TRIAL_TAG in run.data.tags}
 
 
 def _shared(run: Run, store: Store) -> SharedTrial:
@@ -53,16 +49,14 @@ def _shared(run: Run, store: Store) -> SharedTrial:
 
 def bundle_of(manifest: Manifest, store: Store) -> Bundle:
     """The trials that fill its cells, with all their earlier stages."""
-    runs = _runs_by_trial(store)
+    runs = store.runs_by_trial()
     wanted = {each for table in manifest.tables for each in table.evaluation_ids()}
     used = {
         trial_id
         for trial_id, run in runs.items()
         if any(each.evaluation_id in wanted for each in evaluations_in(run))
     }
-    before = {key: run.data.tags.get("first_stage_trial_id", "") for key, run in runs.items()}
-    while earlier := {before[each] for each in used} & runs.keys() - used:
-        used |= earlier
+    used = with_earlier_stages(used, runs) & runs.keys()
     return Bundle(manifest, [_shared(runs[each], store) for each in sorted(used)])
 
 
@@ -103,7 +97,7 @@ def merge(bundle: Bundle, store: Store) -> Counter[str]:
     """What became of its trials. No finished run of the store is replaced."""
     store.prepare_for_writing()
     with store.lock():
-        runs = _runs_by_trial(store)
+        runs = store.runs_by_trial()
         trials = {trial.trial_id: trial for trial in bundle.trials}
         outcomes = Counter(_merge_trial(each, runs.get(key), store) for key, each in trials.items())
         adopt_manifest(store, bundle.manifest)

@@ -23,7 +23,8 @@ def prepare(catalogs: Mapping[str, Catalog], configs: Sequence[Config]) -> None:
     for encoder, size in {(c.backbone, c.image_size) for c in configs if c.pretrained}:
         say(f"Fetching {encoder}.")
         require_encoder(encoder, size)
-    for name, how in dict.fromkeys((c.dataset, Preprocessing.for_trial(c)) for c in configs):
+    forms = ((name, Preprocessing.for_trial(each)) for each in configs for name in each.datasets)
+    for name, how in dict.fromkeys(forms):
         say(f"Preparing {name} at {how.size} px.")
         for notice in decoded(catalogs[name], how).review():
             say(notice)

@@ -65,7 +65,7 @@ class Forecast:
         jobs: dict[str, dict[str, float]] = {"no": {}, "yes": {}}
 
         def add(root: str, config: Config, training: bool) -> None:
-            pace, catalog = self.paces[cost_key(config)], self.plan.catalogs[config.dataset]
+            pace, catalog = self.paces[cost_key(config)], self.plan.catalogs[config.tested_dataset]
             seconds = (pace.training_seconds if training else pace.test_seconds)(config, catalog)
             jobs[config.timed][root] = jobs[config.timed].get(root, 0) + seconds
 

@@ -9,7 +9,7 @@ from trainers.common.words import listed
 from trainers.config import Config
 from trainers.data.capacity import episode_fault, largest_episode
 from trainers.data.catalog import Catalog
-from trainers.data.datasets import check_fit
+from trainers.data.datasets import check_data
 from trainers.errors import Inapplicable, Refusal
 from trainers.training.budgets import Budget
 
@@ -63,7 +63,7 @@ def runnable(
     kept, left_out = set(), defaultdict[tuple[str, str], list[str]](list)
     for grid, cell, config in selected:
         try:
-            check_fit(catalogs[config.dataset], config, without_parts)
+            check_data(catalogs, config, without_parts)
             kept.add(config)
         except Inapplicable as refusal:
             if not grid.spec.adapts:

@@ -41,7 +41,7 @@ def comparisons_of(claim: Claim, cells: list[Cell]) -> list[Comparison]:
         for cell in (each for each in own if Filter(claim.where).matches(each.options)):
             if not (rival := by_place.get((against, cell.column))):
                 continue
-            if unlike := [key for key in PAIRING if cell.options[key] != rival.options[key]]:
+            if unlike := [key for key in PAIRING if cell.tested[key] != rival.tested[key]]:
                 raise Refusal(
                     f"the claim {claim.says!r} compares rows that differ in {unlike[0]}, so they "
                     "meet different test episodes. Vary that under columns."

@@ -7,10 +7,11 @@ from orchestrator.planning.limits import MAX_CELLS
 from orchestrator.planning.selection import Filter, canonical
 from orchestrator.planning.sweep_file import Sweep, TableSpec
 from orchestrator.planning.sweep_schema import Line
-from trainers.config import Config
-from trainers.data.datasets import dataset_kind
+from trainers.config import TESTED, Config
+from trainers.data.datasets import DATA_OPTIONS, dataset_kind
 from trainers.errors import Inapplicable, Refusal, hint
 from trainers.methods import check_option_names, option_names
+from trainers.options import AUTO
 from trainers.training.budgets import Budget
 
 SCORED = "score_explanations"
@@ -44,6 +45,7 @@ class Grid:
     # The file's options for the whole table, less those that something else replaced.
     table_options: dict[str, str]
     refused: list[RefusedCell]
+    latex_labels: dict[str, str]
 
 
 def _methods(spec: TableSpec, budget: Budget) -> set[str]:
@@ -55,9 +57,38 @@ def _methods(spec: TableSpec, budget: Budget) -> set[str]:
 
 
 def _word(key: str, value: str) -> str:
-    if key == "dataset":
-        return dataset_kind(value).title
-    return {"shots": f"{value}-shot", "ways": f"{value}-way"}.get(key, f"{key}={value}")
+    if value != AUTO and key in DATA_OPTIONS:
+        return ("to " if key in TESTED else "") + dataset_kind(value).title
+    if value != AUTO and (unit := {"shots": "shot", "ways": "way"}.get(TESTED.get(key, key))):
+        return f"{value}-{unit}"
+    return f"{key}={value}"
+
+
+def _words(options: Mapping[str, str]) -> str:
+    def word(key: str) -> str:
+        # Beside the training's own number, the test's must be told from it.
+        of_both = key != "test_dataset" and TESTED.get(key) in options
+        return ("tested " if of_both else "") + _word(key, options[key])
+
+    return " ".join(map(word, options))
+
+
+def _stand_ins(budget: Budget, spec: TableSpec) -> dict[str, str]:
+    """The budget's own data sets, for those that the file names."""
+    lines = (spec.options, *(line.options for line in spec.rows + spec.columns))
+    crosses = budget.test_dataset and any("test_dataset" in options for options in lines)
+    found = {"dataset": budget.dataset, "test_dataset": budget.test_dataset if crosses else None}
+    return {key: name for key, name in found.items() if name}
+
+
+def _applies(row: Line, column: Line, stand_ins: Mapping[str, str], methods: set[str]) -> bool:
+    """The budget's data set stands in for every other, so it matches any."""
+
+    def matches(key: str, wanted: list[str]) -> bool:
+        own, *others = (canonical(key, x, methods) for x in (column.options[key], *wanted))
+        return own in (*others, stand_ins.get(key))
+
+    return all(key in column.options and matches(key, row.where[key]) for key in row.where)
 
 
 def _labelled(
@@ -76,15 +107,17 @@ def _labelled(
     for line in lines:
         own = {key: canonical(key, value, methods) for key, value in line.options.items()}
         options = {key: forced.get(key, value) for key, value in own.items()}
-        label = line.label or " ".join(_word(*pair) for pair in options.items()) or blank
+        label = line.label or _words(options) or blank
         if line.label:
             meant = {**implied, **own}
             changed = [
                 f"{k}={v}" for k, v in forced.items() if k in spoken_for and meant.get(k) != v
             ]
             label += f" (run with {' '.join(changed)})" if changed else ""
+        # Neither holds for a line that was run with other options than its label says.
         published_as = line.published_as if label == line.label else None
-        resolved = Line(options=options, published_as=published_as)
+        latex = line.latex if label == line.label or (not line.label and options == own) else None
+        resolved = Line(options=options, published_as=published_as, latex=latex, where=line.where)
         if labelled.setdefault(label, resolved).options != options:
             raise Refusal(f"two different lines are labelled {label!r}. Rename one.")
     return labelled
@@ -102,12 +135,16 @@ def resolve_grid(
     lines = (spec.options, *(line.options for line in spec.rows + spec.columns))
     check_option_names((key for options in lines for key in options), methods)
     for options in lines:
-        if "dataset" in options:
-            dataset_kind(options["dataset"])
+        for key in (key for key in DATA_OPTIONS if options.get(key, AUTO) != AUTO):
+            dataset_kind(options[key])
+    for line in spec.rows:
+        if not any(_applies(line, column, {}, methods) for column in spec.columns):
+            raise Refusal(f"the where of {line.label or line.options!r} matches no column.")
     methods |= {overrides["method"]} if "method" in overrides else set()
     known = {name for method in methods for name in option_names(method)}
     overrides = {key: value for key, value in overrides.items() if key in known}
-    forced = ({"dataset": budget.dataset} if budget.dataset else {}) | overrides
+    stand_ins = _stand_ins(budget, spec)
+    forced = stand_ins | overrides
 
     cells, refused = [], []
     columns = _labelled(spec.columns, forced, methods, "accuracy", {})
@@ -118,9 +155,12 @@ def resolve_grid(
     for row, line in rows.items():
         if "method" in line.options and "method" not in overrides:
             check_option_names(line.options, [line.options["method"]])
-        for column in columns:
+        for column in (x for x in columns if _applies(line, columns[x], stand_ins, methods)):
             given = spec.options | columns[column].options | line.options
-            given |= {**(by_column or {}).get(column, {}), **forced}
+            # A cell that is tested on its own data stays so.
+            crosses = "test_dataset" in given or "test_dataset" in overrides
+            given |= (by_column or {}).get(column, {})
+            given |= {key: forced[key] for key in forced if crosses or key != "test_dataset"}
             if spec.measure == "time" and given.setdefault("timed", "yes") != "yes":
                 raise Refusal("a table of times takes only timed runs. Leave timed alone.")
             if spec.measure == "explanations" and given.setdefault(SCORED, "yes") != "yes":
@@ -136,12 +176,13 @@ def resolve_grid(
             cells.append(GridCell(row, column, configs, line.published_as or row))
     replaced = forced.keys() | {key for options in lines[1:] for key in options}
     table_options = {key: value for key, value in spec.options.items() if key not in replaced}
-    return Grid(spec, cells, overrides, table_options, refused)
+    latex = {label: line.latex for label, line in (columns | rows).items() if line.latex}
+    return Grid(spec, cells, overrides, table_options, refused, latex)
 
 
 def _check_claims(spec: TableSpec, budget: Budget) -> None:
     """Against the table as its file has it, since flags may change or drop any row."""
-    grid = resolve_grid(spec, replace(budget, dataset=None), {}, seeds=1)
+    grid = resolve_grid(spec, replace(budget, dataset=None, test_dataset=None), {}, seeds=1)
     cells, rows = grid.cells, {each.row for cells in (grid.cells, grid.refused) for each in cells}
     for claim in spec.claims:
         for row in (claim.row, *claim.against):

@@ -24,6 +24,7 @@ from orchestrator.planning.selection import Filter
 from orchestrator.planning.sweep_file import Sweep
 from trainers import plugins
 from trainers.common.digests import digest
+from trainers.common.registry import is_transductive
 from trainers.config import Config
 from trainers.data.catalog import SPLITS, Catalog
 from trainers.data.datasets import dataset_kind, is_own, open_datasets
@@ -69,16 +70,18 @@ def _summary(catalog: Catalog) -> DataSummary:
     classes = [len(catalog.split(split)) for split in SPLITS]
     full_size = list(kind.full_size) if kind.full_size else None
     marked = None if catalog.marked is None else int(catalog.marked.sum())
-    caveat = catalog.caveat if marked is None else f"parts are marked on {marked:,}"
-    if catalog.image_splits is not None:
-        caveat = "; ".join(filter(None, [caveat, SPLIT_FOLDERS]))
+    caveats = [
+        catalog.caveat,
+        "" if marked is None else f"parts are marked on {marked:,}",
+        "" if catalog.image_splits is None else SPLIT_FOLDERS,
+    ]
     return DataSummary(
         kind.title,
         catalog.fingerprint,
         classes,
         catalog.size,
         full_size,
-        caveat,
+        "; ".join(filter(None, caveats)),
         is_own(catalog.name),
     )
 
@@ -86,7 +89,9 @@ def _summary(catalog: Catalog) -> DataSummary:
 def _has(config: Config, measure: str, catalogs: dict[str, Catalog]) -> bool:
     if measure not in SCORES:
         return measure != "agent" or bool(config.first_stage())
-    has_parts = config.dataset not in catalogs or bool(catalogs[config.dataset].part_names)
+    parts = [catalogs[name].part_names for name in config.datasets if name in catalogs]
+    # The parts that a method has learnt can be checked only against marks of those parts.
+    has_parts = all(parts[-1:]) and not (config.needs_parts and len(set(parts)) > 1)
     return not config.classifies and measure in scores_of(config.explains_by, has_parts)
 
 
@@ -106,6 +111,7 @@ def _cells(
             first.departures(),
             [chosen[config].id if config in chosen else None for config in cell.configs],
             measure,
+            is_transductive(first.method),
         )
 
 
@@ -121,7 +127,7 @@ def _table_manifest(
     spec, cells = grid.spec, list(_cells(grid, chosen, catalogs))
     # With the data set's name for a fingerprint, an id covers the options and the revisions.
     definition = [
-        (cell.row, cell.column, Evaluation(cell.configs[0], cell.configs[0].dataset).id)
+        (cell.row, cell.column, Evaluation(cell.configs[0], *cell.configs[0].datasets).id)
         for cell in grid.cells
     ]
     if spec.measure != "accuracy":
@@ -129,7 +135,8 @@ def _table_manifest(
     if any(cell.measure in SCORES for cell in cells):
         # Which scores there are depends on whether the data has parts.
         definition += [(cell.row, cell.column, "") for cell in cells]
-    used = [config.dataset for cell in grid.cells for config in cell.configs if config in chosen]
+    own = {x: chosen[x] for cell in grid.cells for x in cell.configs if x in chosen}
+    used = [name for config in own for name in config.datasets]
     configs = {each.id: config for config, each in chosen.items() if not config.classifies}
     tests = {
         cell.test: configs[each]
@@ -150,10 +157,12 @@ def _table_manifest(
         cells=cells,
         comparisons=[each for claim in spec.claims for each in comparisons_of(claim, cells)],
         episode_classes={
-            test: episode_classes(catalogs[config.dataset], config)
+            test: episode_classes(catalogs[config.tested_dataset], config)
             for test, config in tests.items()
             if config.test_episodes <= MAX_LISTED_EPISODES
         },
+        stages={each.id: [stage.id for stage in each.trial.chain] for each in own.values()},
+        latex_labels=grid.latex_labels,
     )
 
 
@@ -184,17 +193,17 @@ def make_plan(
     configs = [config for config in configs_of(grids) if keep.matches(config.values())]
     again = Filter.read("--redo", redo, [config.values() for config in configs])
 
-    catalogs = open_datasets(dict.fromkeys(config.dataset for config in configs), data, download)
+    catalogs = open_datasets(
+        dict.fromkeys(x for each in configs for x in each.datasets), data, download
+    )
     grids = [adapt(grid, budget, catalogs, tell) for grid in grids]
     configs = [config for config in configs_of(grids) if keep.matches(config.values())]
     for name, catalog in catalogs.items():
-        for notice in catalog.review(any(x.splits_by_class for x in configs if x.dataset == name)):
+        for notice in catalog.review(any(x.splits_by_class for x in configs if name in x.datasets)):
             tell(notice)
     if not (configs := list(filter(runnable(grids, keep, catalogs, tell).__contains__, configs))):
         raise Refusal("No trial matches --only once the table is suited to the data. Use --set.")
-    chosen = {
-        config: Evaluation(config, catalogs[config.dataset].fingerprint) for config in configs
-    }
+    chosen = {config: Evaluation.on(config, catalogs) for config in configs}
     evaluations = list({each.id: each for each in chosen.values()}.values())
 
     redone = trials_of(e for config, e in chosen.items() if redo and again.matches(config.values()))

@@ -35,6 +35,11 @@ def published_figure(
     """As the paper prints it, such as "78.6 ± 0.7". Times are in hours."""
     if not source or not (config.classifies or config.ways == PUBLISHED_WAYS):
         return None
+    if config.crosses_domains or (config.tested_ways, config.tested_shots) != (
+        config.ways,
+        config.shots,
+    ):
+        return None
     shots = "" if config.classifies else str(config.shots)
     key = (*source, row, config.backbone, config.dataset, shots, METRICS.get(measure, measure))
     return _figures().get(key)

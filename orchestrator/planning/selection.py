@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from trainers.data.datasets import SYNTHETIC
+from trainers.data.datasets import DATA_OPTIONS, is_synthetic
 from trainers.errors import Refusal, hint, unknown
 from trainers.methods import check_option_names, config_class, method_names
-from trainers.options import Value, options_of, show, split_pairs
+from trainers.options import AUTO, Value, options_of, show, split_pairs
 
 
 def canonical(key: str, text: str, methods: Iterable[str]) -> str:
@@ -59,7 +59,7 @@ class Filter:
             for value in map(spelled, values):
                 if value not in present:
                     remedy = hint(value, present)
-                    if (key, present) == ("dataset", {SYNTHETIC}):
+                    if key in DATA_OPTIONS and all(map(is_synthetic, present - {AUTO})):
                         remedy = "The demo budget runs on synthetic data alone: add --data DIR."
                     raise Refusal(f"{flag} {key}={value} matches no trial. {remedy}")
         if not any(map(self.matches, candidates)):

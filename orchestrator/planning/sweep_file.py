@@ -22,6 +22,7 @@ from orchestrator.planning.sweep_schema import (
 )
 from trainers.common.yaml_text import read_yaml
 from trainers.data.benchmarks.kinds import DATASETS
+from trainers.data.datasets import DATA_OPTIONS
 from trainers.errors import Refusal, unknown
 
 SHIPPED = search_spaces.ROOT / "sweeps"
@@ -137,14 +138,15 @@ class _Reader:
 
 
 def _with_folders_beside(content: Any, folder: Path, key: str = "") -> Any:
-    """A user's data set that lies beside the file, named from the working directory instead."""
+    """Data or weights that lie beside the file, named from the working directory instead."""
     if isinstance(content, dict):
         return {name: _with_folders_beside(each, folder, name) for name, each in content.items()}
     if isinstance(content, list):
         return [_with_folders_beside(each, folder, key) for each in content]
-    if key != "dataset" or content in DATASETS or folder == Path.cwd().resolve():
+    if key not in (*DATA_OPTIONS, "init") or content in DATASETS or folder == Path.cwd().resolve():
         return content
-    beside = content and not Path(content).is_absolute() and (folder / content).is_dir()
+    is_there = Path.is_file if key == "init" else Path.is_dir
+    beside = content and not Path(content).is_absolute() and is_there(folder / content)
     return f".{os.sep}{os.path.relpath(folder / content)}" if beside else content
 
 
@@ -157,6 +159,11 @@ def _table(name: str, title: str, file: SweepFile, base: TableSpec | None) -> Ta
     row_keys, column_keys = ({key for x in lines for key in x.options} for lines in (rows, columns))
     if both := row_keys & column_keys:
         raise Refusal(f"{min(both)} is set by both rows and columns. Keep one.")
+    if any(line.where for line in columns):
+        raise Refusal("where is for rows. It chooses their columns.")
+    for key in (key for line in rows for key in line.where):
+        if key not in column_keys:
+            raise Refusal(f"where names {key}, which no column sets.")
     for key in file.options if base else ():
         if any(all(key in line.options for line in lines) for lines in (rows, columns)):
             raise Refusal(f"{key} would reach no cell: every row or column sets it. Use --set.")

@@ -1,5 +1,6 @@
 """The keys of a sweep file, and the shape of each. Every scalar arrives as text."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -39,6 +40,13 @@ def _one_of(*choices: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _balanced(latex: str) -> str:
+    bare = re.sub(r"\\.", "", latex)
+    if bare.count("{") != bare.count("}") or bare.count("$") % 2 or re.search(r"[%&\\]", bare):
+        raise ValueError("its braces and dollar signs must pair up, and % and & need a backslash.")
+    return latex
+
+
 def _form(content: object) -> str:
     return LIST if isinstance(content, list) else MAPPING
 
@@ -71,6 +79,10 @@ class Line(Entry):
     label: Text | None = None
     # The row of the published table, where that is not the label.
     published_as: Text | None = None
+    # Stands for the label in LaTeX, as it is written.
+    latex: Annotated[Text, AfterValidator(_balanced)] | None = None
+    # A row has cells only in the columns that have one of these values of each option.
+    where: dict[str, Texts] = {}
 
 
 class ClaimEntry(Entry):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orchestrator.manifest import Manifest, TableManifest
 from orchestrator.rendering import claim_formats, table_formats
+from orchestrator.rendering.latex import to_latex
 from orchestrator.rendering.page_extras import Extras, gather
 from orchestrator.rendering.page_plots import dot_plots
 from orchestrator.tables.aggregate import Table
@@ -19,7 +20,7 @@ def _downloads(table: Table) -> list[tuple[str, str, str]]:
     """Each a label, a file name and a data URI, so that the page can travel alone."""
     texts = {
         "CSV": (".csv", table_formats.to_csv(table)),
-        "LaTeX": (".tex", table_formats.to_latex(table)),
+        "LaTeX": (".tex", to_latex(table)),
     }
     if table.findings:
         texts["claims as CSV"] = ".claims.csv", claim_formats.to_csv(table.findings)
@@ -46,7 +47,13 @@ def _row_options(table: TableManifest) -> dict[str, str]:
     words = {
         row: " ".join(f"{k}={own[k]}" for k in own if k in varied) for row, own in fixed.items()
     }
-    return {row: text for row, text in words.items() if text != row}
+    # By the label that the grid shows.
+    return {
+        row + x: words[row]
+        for row in words
+        if words[row] != row
+        for x in ("", table_formats.TRANSDUCTIVE)
+    }
 
 
 def to_html(manifest: Manifest, tables: list[Table], records: Records, store: Store | None) -> str:

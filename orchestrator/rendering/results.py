@@ -1,8 +1,10 @@
 """A sweep's results: as DataFrames, printed, and written under `results/`."""
 
+import glob
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import pandas as pd
@@ -10,8 +12,12 @@ from rich.console import Console
 
 from orchestrator.manifest import Manifest
 from orchestrator.rendering import claim_formats, table_formats
+from orchestrator.rendering.latex import Style, to_latex
 from orchestrator.rendering.page import to_html
+from orchestrator.rendering.trend_plots import write_plot
 from orchestrator.tables.aggregate import Table, compile_table, evaluations_frame
+from orchestrator.tables.captions import Interval
+from orchestrator.tables.trends import trends
 from orchestrator.tables.verdicts import Records
 from orchestrator.tracking.mlflow_store import Store
 from orchestrator.tracking.table_tags import runs_address
@@ -21,11 +27,6 @@ from trainers.errors import Refusal
 FOLDER = Path("results")
 # Holds committed results, which no sweep may overwrite.
 RESERVED = "measured"
-FORMATS = {
-    ".md": table_formats.to_markdown,
-    ".csv": table_formats.to_csv,
-    ".tex": table_formats.to_latex,
-}
 CLAIMS = ".claims.csv"
 PAGE = "report.html"
 EVALUATIONS = "evaluations.parquet"
@@ -93,24 +94,43 @@ class Results:
         for table in self.compiled:
             table_formats.print_table(table, Console())
 
-    def write(self) -> list[Path]:
-        """Every table in every format, the page and the evaluations, under `results/<sweep>/`."""
+    def write(self, decimals: int = 1, interval: Interval = "seeds") -> list[Path]:
+        """Every table in every format, the plots, the page and the evaluations.
+
+        They go under `results/<sweep>/`. `decimals` and `interval` are those of the LaTeX.
+        """
+        formats: dict[str, Callable[[Table], str]] = {
+            ".md": table_formats.to_markdown,
+            ".csv": table_formats.to_csv,
+            ".tex": partial(to_latex, style=Style(decimals, interval)),
+        }
         folder, texts = results_folder(self.manifest.sweep), dict[str, str]()
         for table in self.compiled:
-            texts |= {f"{table.name}{suffix}": write(table) for suffix, write in FORMATS.items()}
+            texts |= {f"{table.name}{suffix}": write(table) for suffix, write in formats.items()}
             if table.findings:
                 texts[f"{table.name}{CLAIMS}"] = claim_formats.to_csv(table.findings)
         texts[PAGE] = to_html(self.manifest, self.compiled, self.records, self.store)
         # An earlier command's tables would pass for this one's. MLflow still has them.
         names = [*self.manifest.left_out, *(table.name for table in self.compiled)]
-        for name, suffix in itertools.product(names, [*FORMATS, CLAIMS]):
+        for name, suffix in itertools.product(names, [*formats, CLAIMS]):
             if f"{name}{suffix}" not in texts:
                 (folder / f"{name}{suffix}").unlink(missing_ok=True)
         for name, text in texts.items():
             write_text(folder / name, text)
         with atomic(folder / EVALUATIONS) as draft:
             self.evaluations.to_parquet(draft, engine="pyarrow", index=False)
-        return [folder / name for name in (*texts, EVALUATIONS)]
+        return [*(folder / name for name in (*texts, EVALUATIONS)), *self._plot(folder, names)]
+
+    def _plot(self, folder: Path, names: list[str]) -> list[Path]:
+        plots = [
+            write_plot(compiled, trend, folder)
+            for table, compiled in zip(self.manifest.tables, self.compiled, strict=True)
+            for trend in trends(table, compiled, self.records)
+        ]
+        for name in names:
+            for stale in set(folder.glob(f"{glob.escape(name)}.by-*.pdf")) - set(plots):
+                stale.unlink(missing_ok=True)
+        return plots
 
 
 def _numeric(frame: pd.DataFrame) -> pd.DataFrame:

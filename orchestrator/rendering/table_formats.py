@@ -1,6 +1,7 @@
-"""A table for the terminal, and as Markdown, CSV and LaTeX. Labels stay text in each."""
+"""A table for the terminal, and as Markdown and CSV. Labels stay text in each."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import pandas as pd
 from rich import box
@@ -9,15 +10,15 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from orchestrator.rendering import claim_formats
-from orchestrator.rendering.escaping import latex_line, latex_text, markdown_grid, markdown_text
+from orchestrator.rendering.escaping import markdown_grid, markdown_text
 from orchestrator.tables.aggregate import Figure, Table
 from trainers.common.words import spreadsheet_text
 from trainers.explain.kinds import SCORES
 
 MISSING = "missing"
 NOTHING = "-"
-# Tables with more columns are scaled to the line's width.
-LATEX_COLUMNS_THAT_FIT = 4
+TRANSDUCTIVE = " (transductive)"
+Escape = Callable[[str], str]
 
 
 def _time(seconds: float, ci95: float | None) -> str:
@@ -26,32 +27,36 @@ def _time(seconds: float, ci95: float | None) -> str:
     return f"{seconds / scale:.{digits}f}{interval} {unit}"
 
 
-def cell_text(figure: Figure) -> str:
+def cell_text(figure: Figure, decimals: int = 1) -> str:
     if not figure.seeds:
         return MISSING
     partial = figure.seeds < figure.planned_seeds
     remarks = f" ({figure.seeds} of {figure.planned_seeds} seeds)" if partial else ""
     remarks += " (pretrained)" if figure.pretrained else ""
+    remarks += TRANSDUCTIVE if figure.transductive else ""
     if figure.seconds is not None:
         return _time(figure.seconds, figure.seconds_ci95) + remarks
     mean, ci95 = figure.estimate
-    return f"{mean:.1f} ± {ci95:.1f}{remarks}"
+    return f"{mean:.{decimals}f}" + ("" if ci95 is None else f" ± {ci95:.{decimals}f}") + remarks
 
 
-def _blocks(table: Table) -> tuple[list[str], list[list[list[str]]]]:
+def _blocks(
+    table: Table, cell: Callable[[Figure], str] = cell_text, label: Escape = str, text: Escape = str
+) -> tuple[list[str], list[list[list[str]]]]:
     """Row labels, and for each column ours and then any published: a heading and its cells."""
     rows = list(dict.fromkeys(figure.row for figure in table.figures))
+    # What holds for a whole row is said once, in its label.
+    marked = set(rows) - {figure.row for figure in table.figures if not figure.transductive}
+    shown = [replace(x, transductive=False) if x.row in marked else x for x in table.figures]
     blocks = []
     for column in dict.fromkeys(figure.column for figure in table.figures):
-        figures = {figure.row: figure for figure in table.figures if figure.column == column}
-        block = [
-            [column, *(cell_text(figures[row]) if row in figures else NOTHING for row in rows)]
-        ]
+        figures = {figure.row: figure for figure in shown if figure.column == column}
+        block = [[label(column), *(cell(figures[x]) if x in figures else NOTHING for x in rows)]]
         unit = " h" if table.of_times else ""
         if published := {row: f.published + unit for row, f in figures.items() if f.published}:
-            block.append(["published", *(published.get(row, NOTHING) for row in rows)])
+            block.append(["published", *(text(published.get(row, NOTHING)) for row in rows)])
         blocks.append(block)
-    return rows, blocks
+    return [label(row) + TRANSDUCTIVE * (row in marked) for row in rows], blocks
 
 
 def _lines(rows: list[str], blocks: list[list[list[str]]]) -> list[list[str]]:
@@ -59,9 +64,11 @@ def _lines(rows: list[str], blocks: list[list[list[str]]]) -> list[list[str]]:
     return [list(line) for line in zip(*columns, strict=True)]
 
 
-def grid_of(table: Table) -> list[list[str]]:
+def grid_of(
+    table: Table, cell: Callable[[Figure], str] = cell_text, label: Escape = str, text: Escape = str
+) -> list[list[str]]:
     """The headings, then each row with its label first."""
-    return _lines(*_blocks(table))
+    return _lines(*_blocks(table, cell, label, text))
 
 
 def print_table(table: Table, console: Console) -> None:
@@ -98,6 +105,8 @@ def to_frame(table: Table, text: Callable[[str], str] = str) -> pd.DataFrame:
     """A line for each cell, at full precision. Users' labels pass through `text`."""
     lines, scored = [], any(figure.measure in SCORES for figure in table.figures)
     mixed = any(figure.pretrained for figure in table.figures)
+    transductive = any(figure.transductive for figure in table.figures)
+    crossing = any(figure.test_dataset not in ("", figure.dataset) for figure in table.figures)
     for figure in table.figures:
         published, _, published_ci95 = (figure.published or "").partition(" ± ")
         times = {"seconds": figure.seconds, "seconds_ci95": figure.seconds_ci95}
@@ -121,30 +130,11 @@ def to_frame(table: Table, text: Callable[[str], str] = str) -> pd.DataFrame:
             | ({"score": figure.score, "score_ci95": figure.score_ci95} if scored else {})
             | ({"pretrained": figure.pretrained} if mixed else {})
             | ({} if table.of_times else wide)
+            | ({"transductive": figure.transductive} if transductive else {})
+            | ({"test_dataset": text(figure.test_dataset)} if crossing else {})
         )
     return pd.DataFrame(lines)
 
 
 def to_csv(table: Table) -> str:
     return to_frame(table, spreadsheet_text).to_csv(index=False, lineterminator="\n")
-
-
-def to_latex(table: Table) -> str:
-    """A float for `\\input`. It needs the booktabs and graphicx packages."""
-    lines = grid_of(table)
-    header, *body = map(latex_line, lines)
-    tabular = [
-        rf"\begin{{tabular}}{{l{'r' * (len(lines[0]) - 1)}}}",
-        r"\toprule",
-        header,
-        r"\midrule",
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-    if len(lines[0]) > LATEX_COLUMNS_THAT_FIT:
-        tabular = [r"\resizebox{\linewidth}{!}{%", *tabular[:-1], tabular[-1] + "}"]
-    caption = latex_text(f"{table.title}. {table.caption}")
-    opening = [r"% Needs \usepackage{booktabs,graphicx}", r"\begin{table}[htbp]", r"\centering"]
-    text = "\n".join([*opening, rf"\caption{{{caption}}}", *tabular, r"\end{table}", ""])
-    return text + claim_formats.to_latex(table.name, table.findings)

@@ -40,17 +40,19 @@ class Job:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # By their options, since a worker has a plugin's classes only once it has installed it.
-        described = [(each.config.values(), each.fingerprint) for each in self.evaluations]
+        described = [
+            (x.config.values(), x.fingerprint, x.test_fingerprint) for x in self.evaluations
+        ]
         rest = [getattr(self, each.name) for each in fields(self)[1:]]
         return _rebuilt, (plugins.installed(), described, *rest)
 
 
 def _rebuilt(
-    needed: list[plugins.Plugin], described: list[tuple[dict[str, Value], str]], *rest: Any
+    needed: list[plugins.Plugin], described: list[tuple[dict[str, Value], str, str]], *rest: Any
 ) -> Job:
     for plugin in needed:
         plugins.install(plugin)
-    return Job([Evaluation(make_config(options), data) for options, data in described], *rest)
+    return Job([Evaluation(make_config(options), *data) for options, *data in described], *rest)
 
 
 @dataclass(frozen=True)

@@ -99,9 +99,12 @@ class Borrowed(Catalog):
         return photo, parts.copy()
 
 
-def catalog_for(evaluation: Evaluation, job: Job) -> Catalog:
-    """This node's own copy, if it has the right one."""
-    source = evaluation.config.dataset, job.data, job.here, evaluation.fingerprint
+def catalog_for(evaluation: Evaluation, job: Job, tested: bool = False) -> Catalog:
+    """This node's own copy, if it has the right one. `tested` asks for the test_dataset."""
+    config = evaluation.config
+    name = config.tested_dataset if tested else config.dataset
+    fingerprint = evaluation.test_fingerprint if tested else evaluation.fingerprint
+    source = name, job.data, job.here, fingerprint
     if not job.lender:
         return _as_planned(source)
     with suppress(Refusal):

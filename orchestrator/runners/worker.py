@@ -61,7 +61,10 @@ def make_trainer(evaluation: Evaluation, job: Job) -> "Trainer":
         context = CONTEXT_BYTES / torch.cuda.get_device_properties(device).total_memory
         own = max(job.gpus - context, job.gpus / 2) if is_shared else 1.0
         torch.cuda.set_per_process_memory_fraction(own)
-    return Trainer(catalog_for(evaluation, job), job.storage, device, alone=alone)
+    other = catalog_for(evaluation, job, tested=True) if evaluation.test_fingerprint else None
+    return Trainer(
+        catalog_for(evaluation, job), job.storage, device, alone=alone, test_catalog=other
+    )
 
 
 def trial_trainer(evaluation: Evaluation, job: Job, send: Send) -> "Trainer":

@@ -58,7 +58,7 @@ class Search:
 
         def id_at(corner: int, changed: dict[str, Any]) -> str:
             options = {name: values[corner] for name, values in ends.items()} | changed
-            return Evaluation(replace(usual, **options), self.usual.fingerprint).id
+            return replace(self.usual, config=replace(usual, **options)).id
 
         return {
             name: [[id_at(corner, {name: value}) for value in values] for corner in (0, -1)]
@@ -101,7 +101,7 @@ class Search:
 
     def evaluation_at(self, point: Mapping[str, Value]) -> Evaluation:
         changes: dict[str, Any] = dict(self.options_at(point))
-        return Evaluation(replace(self.usual.config, **changes), self.usual.fingerprint)
+        return replace(self.usual, config=replace(self.usual.config, **changes))
 
 
 def _ends(span: BaseDistribution) -> list[Any]:

@@ -21,7 +21,7 @@ from botocore.exceptions import (
     ResponseStreamingError,
 )
 
-from trainers.errors import Refusal, StorageFault
+from trainers.errors import Busy, Refusal, StorageFault
 
 LEASE_SECONDS = 60
 ABSENT = ("404", "NoSuchKey")
@@ -75,10 +75,15 @@ class Bucket:
     def exists(self, path: Path) -> bool:
         return self._ask("head_object", ABSENT, Key=_key(path)) is not None
 
-    def within(self, folder: Path) -> list[Path]:
+    def _listing(self, folder: Path) -> list[Any]:
         """The first thousand, which is far more than a trial has."""
-        listing = self._ask("list_objects_v2", Prefix=f"{_key(folder)}/")
-        return [Path("/", each["Key"]) for each in listing.get("Contents", ())]
+        return list(self._ask("list_objects_v2", Prefix=f"{_key(folder)}/").get("Contents", ()))
+
+    def within(self, folder: Path) -> list[Path]:
+        return [Path("/", each["Key"]) for each in self._listing(folder)]
+
+    def bytes_in(self, folder: Path) -> int:
+        return sum(each["Size"] for each in self._listing(folder))
 
     def delete(self, path: Path) -> None:
         self._ask("delete_object", Key=_key(path))
@@ -126,9 +131,11 @@ class Bucket:
                     os._exit(1)
 
     @contextmanager
-    def lock(self, path: Path) -> Iterator[None]:
+    def lock(self, path: Path, wait: bool = True) -> Iterator[None]:
         key, holder, released = _key(path), uuid.uuid4().bytes, threading.Event()
         while not self._claim(key, holder):
+            if not wait:
+                raise Busy
             time.sleep(self.lease_seconds / 30)
         renewer = threading.Thread(target=self._renew, args=(key, holder, released), daemon=True)
         renewer.start()

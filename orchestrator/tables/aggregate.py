@@ -1,16 +1,17 @@
 """Manifests and evaluation records to tables of figures. It needs neither data, torch nor Ray."""
 
 from dataclasses import dataclass, field, replace
+from typing import get_args
 
 import pandas as pd
 
 from orchestrator.manifest import TIMES, Cell, Manifest, TableManifest
-from orchestrator.tables.captions import caption, is_pretrained, standing
+from orchestrator.tables.captions import Interval, caption, is_pretrained, is_transductive, standing
 from orchestrator.tables.intervals import Estimate, mean_and_interval, over_classes, over_episodes
 from orchestrator.tables.leads import Lead, leads
 from orchestrator.tables.verdicts import Finding, has, judge, observed
 from orchestrator.tables.verdicts import Records as Records
-from trainers.data.datasets import SYNTHETIC
+from trainers.data.datasets import is_synthetic
 from trainers.storage.records import EvaluationRecord
 
 LEADING_COLUMNS = ["trial_id", "accuracy", "ci95", "train_seconds", "test_seconds"]
@@ -39,6 +40,10 @@ class Figure:
     # Of an accuracy: over episodes alone, and over classes as well as seeds and episodes.
     ci95_episodes: float | None = None
     ci95_classes: float | None = None
+    transductive: bool = False
+    # As the cell's.
+    test: str = ""
+    test_dataset: str = ""
 
     @property
     def estimate(self) -> tuple[float | None, float | None]:
@@ -64,6 +69,9 @@ class Table:
     leads: list[Lead] = field(default_factory=list)
     # What its figures may be used for, in a few plain sentences.
     standing: list[str] = field(default_factory=list)
+    # As `caption`, for each choice of the interval that is shown.
+    captions: dict[str, str] = field(default_factory=dict)
+    latex_labels: dict[str, str] = field(default_factory=dict)
 
 
 def _records(cell: Cell, records: Records) -> list[EvaluationRecord]:
@@ -84,6 +92,9 @@ def _figure(cell: Cell, table: TableManifest, records: Records, planned: int) ->
         sum(map(bool, cell.evaluations)) if table.looks else planned,
         cell.published,
         measure=cell.measure,
+        transductive=is_transductive(cell),
+        test=cell.test,
+        test_dataset=cell.datasets[-1],
     )
     if not scores:
         return figure
@@ -107,23 +118,27 @@ def compile_table(table: TableManifest, records: Records) -> Table:
     cells = [cell for cell in table.cells if any(cell.evaluations)]
     seeds = max(sum(map(bool, cell.evaluations)) for cell in cells)
     used = [record for cell in cells for record in _records(cell, records)]
-    synthetic = any(cell.options["dataset"] == SYNTHETIC for cell in cells)
+    synthetic = any(is_synthetic(name) for cell in cells for name in cell.datasets)
     mixed = len(set(map(is_pretrained, cells))) > 1
     figures = [
         replace(_figure(cell, table, records, seeds), pretrained=mixed and is_pretrained(cell))
         for cell in table.cells
     ]
     wide = [each.ci95_classes for each in figures if each.ci95_classes is not None]
+    hardware = sorted({record.hardware for record in used})
+    captions = {x: caption(table, cells, seeds, hardware, wide, x) for x in get_args(Interval)}
     return Table(
         name=table.name,
         title=f"{table.name}: {table.title}" + (" (synthetic data)" if synthetic else ""),
-        caption=caption(table, cells, seeds, sorted({record.hardware for record in used}), wide),
+        caption=captions["seeds"],
         budget=table.budget,
         figures=figures,
         of_times=cells[0].measure in TIMES,
         findings=judge(table, records),
         leads=list(leads(table, records)),
         standing=standing(table, cells, seeds),
+        captions=captions,
+        latex_labels=table.latex_labels,
     )
 
 

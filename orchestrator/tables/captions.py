@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Literal
 
 from orchestrator.manifest import SPLIT_FOLDERS, TIMES, Cell, DataSummary, TableManifest
 from trainers.common.registry import config_class, methods_that, shipped_methods
@@ -9,9 +10,11 @@ from trainers.config import TIMM, Config
 from trainers.explain.kinds import EPISODES, PCK_RADIUS, QUERIES
 from trainers.options import options_of, show
 
+Interval = Literal["seeds", "episodes", "classes", "none"]
+MOST_DECIMALS = 6
 PAPER_BUDGET = "paper"
 # Overrides that leave a run as comparable with the paper as it was.
-NEUTRAL_OVERRIDES = {"device", "seed", "score_explanations"}
+NEUTRAL_OVERRIDES = {"device", "precision", "seed", "score_explanations"}
 SCORE_MEANINGS = {
     "coverage": "coverage is the visible parts that lie in a patch",
     "pck": f"pck is the visible parts found within {PCK_RADIUS} of the view's side, and "
@@ -24,6 +27,25 @@ FEW_PHOTOS = (
     "figures many points away."
 )
 PRETRAINED = "A pretrained encoder may have seen the test classes, or these very photos."
+FROM_INIT = "The weights given as init may have seen the test classes."
+TRANSDUCTIVE = "A transductive method sees all of an episode's queries at once; the others do not."
+COMPARABLE = (
+    "Comparable with the paper's figures in its data and length of training, with the departures "
+    "that are named."
+)
+
+
+def is_transductive(cell: Cell) -> bool:
+    """A manifest before format 4 does not say."""
+    method = str(cell.options["method"])
+    return cell.transductive or (method in shipped_methods() and config_class(method).transductive)
+
+
+def _warnings(cells: list[Cell]) -> list[str]:
+    return [
+        PRETRAINED if any(map(is_pretrained, cells)) else "",
+        FROM_INIT if any(cell.options.get("init") for cell in cells) else "",
+    ]
 
 
 def is_pretrained(cell: Cell) -> bool:
@@ -53,7 +75,10 @@ def _describe(data: DataSummary, by_class: bool) -> str:
     return f"a {kind} of {data.title} ({counts}; the full set has {data.full_size[1]:,})"
 
 
-def _comparability(table: TableManifest, data: list[DataSummary]) -> str:
+def _comparability(table: TableManifest, cells: list[Cell], data: list[DataSummary]) -> str:
+    own = table.own_options is not None or any(each.own for each in data)
+    if own and not any(cell.published for cell in cells):
+        return ""
     reasons = []
     if any(each.caveat or not _has_full_size(each) for each in data):
         reasons.append("the data is not the full benchmark")
@@ -65,11 +90,14 @@ def _comparability(table: TableManifest, data: list[DataSummary]) -> str:
         reasons.append("the sweep file is not a shipped one")
     if table.cells[0].measure in TIMES:
         reasons.append("times depend on the hardware and the code")
-    return f"Not comparable with the paper's figures: {'; '.join(reasons)}." if reasons else ""
+    if not reasons:
+        return COMPARABLE if table.citation else ""
+    verdict = "The published runs differ" if own else "Not comparable with the paper's figures"
+    return f"{verdict}: {'; '.join(reasons)}."
 
 
-def _option(cells: list[Cell], name: str, unit: str = "") -> str:
-    values = dict.fromkeys(cell.options[name] for cell in cells)
+def _option(cells: list[Cell], name: str, unit: str = "", trained: bool = False) -> str:
+    values = dict.fromkeys((cell.options if trained else cell.tested)[name] for cell in cells)
     return " or ".join(f"{v:,}{unit}" if isinstance(v, int) else str(v) for v in values)
 
 
@@ -99,10 +127,29 @@ def _what(
     )
 
 
-def _interval(table: TableManifest, seeds: int, of_times: bool, unit: str) -> str:
+def _training(cells: list[Cell]) -> str:
+    """Where it is not of the test's kind."""
+    sentences = []
+    if any(cell.options[key] != cell.tested[key] for cell in cells for key in ("ways", "shots")):
+        ways, shots = (_option(cells, f"{x}s", f"-{x}", trained=True) for x in ("way", "shot"))
+        sentences.append(f"Episodes in training are {ways} {shots}.")
+    if any(len(cell.datasets) > 1 for cell in cells):
+        sentences.append("Across data sets, the first alone trains and validates.")
+    return " ".join(sentences)
+
+
+def _interval(table: TableManifest, seeds: int, of_times: bool, unit: str, shown: Interval) -> str:
     count = f"{seeds} seeds"
     if table.looks and seeds > table.looks[0]:
         count = f"{table.looks[0]} to {seeds} seeds, with more where a claim was undecided"
+    counted_seeds = count if seeds > 1 else "1 seed"
+    if shown == "none":
+        return f"{counted_seeds}; intervals are left out."
+    if shown != "seeds" and not of_times:
+        scope = f"{unit} alone, and seeds can differ by more"
+        if shown == "classes":
+            scope = f"{'seeds, ' * (seeds > 1)}classes and {unit}, where that can be had"
+        return f"{counted_seeds}; an accuracy's 95% interval is over {scope}."
     if of_times:
         several = f"{count}; the 95% interval is Student's t over seeds."
         return several if seeds > 1 else "1 seed, so there is no interval."
@@ -150,19 +197,18 @@ def _scores(cells: list[Cell]) -> str:
 
 
 def _data_of(table: TableManifest, cells: list[Cell]) -> list[DataSummary]:
-    return [table.data[name] for name in dict.fromkeys(str(c.options["dataset"]) for c in cells)]
+    return [table.data[name] for name in dict.fromkeys(x for cell in cells for x in cell.datasets)]
 
 
 def standing(table: TableManifest, cells: list[Cell], seeds: int) -> list[str]:
     """The caption's warnings, for a reader who may go no further."""
     data = _data_of(table, cells)
     synthetic = any(each.full_size is None and not each.own for each in data)
-    comparable = "The data and the training are as in the paper." if table.citation else ""
     sentences = [
         "The images are synthetic, so this says nothing about photos." if synthetic else "",
-        (_comparability(table, data) or comparable) if table.citation else "",
+        _comparability(table, cells, data) if table.citation else "",
         "There is one seed, and another could reorder the rows." if seeds == 1 else "",
-        PRETRAINED if any(map(is_pretrained, cells)) else "",
+        *_warnings(cells),
     ]
     return [each for each in sentences if each]
 
@@ -173,6 +219,7 @@ def caption(
     seeds: int,
     hardware: list[str],
     wide: Sequence[float] = (),
+    shown: Interval = "seeds",
 ) -> str:
     """`wide` holds the cells' intervals over classes."""
     # Cells of manifest format 1 have no task.
@@ -182,7 +229,7 @@ def caption(
     data = _data_of(table, cells)
     lengths = [f"{_option(episodic, 'train_episodes')} training episodes"] if episodic else []
     lengths += [f"{_option(classifying, 'epochs')} epochs"] if classifying else []
-    untrained = methods_that(lambda method: not method.trains)
+    untrained = methods_that(lambda x: not x.trains and x.first_stage is Config.first_stage)
     if all(_of_all_classes(cell) or cell.options["method"] in untrained for cell in cells):
         lengths = ["no training"]
     by_class = not all(map(_of_all_classes, episodic))
@@ -192,21 +239,23 @@ def caption(
     published = any(cell.published for cell in cells)
     sentences = [
         _what(episodic, classifying, data, of_times),
+        _training(episodic),
         _scores(cells),
         f"Data: {'; '.join(_describe(each, by_class) for each in data)}.",
         f"Budget: {table.budget} ({' or '.join(lengths)}, "
         f"{_option(cells, 'backbone')} at {_option(cells, 'image_size')} px).",
-        _interval(table, seeds, of_times, "episodes" if episodic else "test images"),
-        _over_classes(wide, seeds),
+        _interval(table, seeds, of_times, "episodes" if episodic else "test images", shown),
+        _over_classes(wide, seeds) if shown in ("seeds", "episodes") else "",
         FEW_PHOTOS if any(each.own for each in data) and not of_times else "",
         own and f"Options: {own}.",
         overrides and f"Overrides: {overrides}.",
         _differences(cells),
         f"Hardware: {'; '.join(hardware)}." if hardware else "",
         departures and f"Departures from the paper: {departures}.",
-        PRETRAINED if any(map(is_pretrained, cells)) else "",
+        *_warnings(cells),
+        TRANSDUCTIVE if any(map(is_transductive, cells)) else "",
         table.note,
         f"Published figures: {table.citation}." if published else "",
-        _comparability(table, data),
+        _comparability(table, cells, data),
     ]
     return " ".join(filter(None, sentences))

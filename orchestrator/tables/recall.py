@@ -1,6 +1,7 @@
 """Finding a sweep's tables among the stored manifests, whatever today's code would plan."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -35,6 +36,18 @@ def arguments_for(manifest: Manifest) -> str:
     name = manifest.sweep if shipped else f"{manifest.sweep}{SUFFIXES[0]}"
     overrides = {key: value for each in manifest.tables for key, value in each.overrides.items()}
     return f"{shlex.quote(name)} {flags_of(replace(manifest.tables[0], overrides=overrides))}"
+
+
+def version_of(table: TableManifest) -> object:
+    return _key(table), flags_of(table)
+
+
+def current_tables(manifests: list[Manifest]) -> dict[object, TableManifest]:
+    """Each table as it last ran with each budget and overrides. `manifests`: newest first."""
+    versions = defaultdict(list)
+    for table in (table for each in manifests for table in each.tables):
+        versions[version_of(table)].append(table)
+    return {key: reduce(TableManifest.completed_by, each) for key, each in versions.items()}
 
 
 def _select(table: TableManifest, keep: Filter, seeds: int | None) -> TableManifest:

@@ -1,6 +1,6 @@
-"""The one place that writes to MLflow's own tables, to follow a store that was moved or copied.
+"""What MLflow's client has no call for: following a store that has moved, and deleting a file.
 
-MLflow keeps each run's artifact folder as an absolute path, and has no call that changes it.
+MLflow keeps each run's artifact folder as an absolute path.
 """
 
 import sqlite3
@@ -8,6 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
+
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 ARTIFACTS = "mlartifacts"
 LOCATIONS = [
@@ -40,3 +42,7 @@ def repoint_artifacts(database: Path, experiment_id: str, old: str) -> None:
                     connection.execute(update, [moved, name])
         update = "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?"
         connection.execute(update, [new, experiment_id])
+
+
+def delete_artifact(folder_uri: str, name: str, tracking_uri: str) -> None:
+    get_artifact_repository(folder_uri, tracking_uri).delete_artifacts(name)

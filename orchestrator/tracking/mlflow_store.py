@@ -7,7 +7,7 @@ path, and a store that has moved would lose them.
 import logging
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -43,6 +43,8 @@ DESCRIPTIONS = {
 }
 DEFAULT_FILE = "mlflow.db"
 TRIAL_TAG = "trial_id"
+FIRST_STAGE_TAG = "first_stage_trial_id"
+PLUGIN_TAG = "plugin_source"
 TRAINED_TAG = "trained"
 ERROR_TAG = "error"
 # On a run that came from a bundle, and so has no artifacts.
@@ -72,6 +74,15 @@ def evaluations_in(run: Run) -> Iterator[EvaluationRecord]:
     for text in read_long_tags(run.data.tags, EVALUATION_TAG):
         with suppress(Damaged):
             yield EvaluationRecord.from_json(text)
+
+
+def with_earlier_stages(trials: Iterable[str], runs: Mapping[str, Run]) -> set[str]:
+    """Of trial ids. `runs` are by trial id too."""
+    found = set(trials)
+    before = {key: run.data.tags.get(FIRST_STAGE_TAG, key) for key, run in runs.items()}
+    while earlier := {before.get(each, each) for each in found} - found:
+        found |= earlier
+    return found
 
 
 def default_uri() -> str:
@@ -258,6 +269,10 @@ class Store:
             if not (token := page.token):
                 return
 
+    def runs_by_trial(self) -> dict[str, Run]:
+        runs = reversed(list(self.runs(TRIALS)))
+        return {run.data.tags[TRIAL_TAG]: run for run in runs if TRIAL_TAG in run.data.tags}
+
     def evaluations(self) -> dict[str, EvaluationRecord]:
         records = {}
         for run in reversed(list(self.runs(TRIALS))):
@@ -273,10 +288,13 @@ class Store:
         return Path(self.client.download_artifacts(run.run_id, name, scratch))
 
     def manifests(self) -> list[Manifest]:
+        return [manifest for _, manifest in self.sweep_runs()]
+
+    def sweep_runs(self) -> list[tuple[Run, Manifest]]:
         """The one most recently run first, and imported ones last: they must hide no others."""
         runs = sorted(
             self.runs(TABLES),
             key=lambda run: (IMPORTED_TAG in run.data.tags, -(run.info.end_time or 0)),
         )
-        texts = (text for run in runs for text in read_long_tags(run.data.tags, MANIFEST_TAG))
-        return [Manifest.from_json(text) for text in texts]
+        texts = ((run, x) for run in runs for x in read_long_tags(run.data.tags, MANIFEST_TAG))
+        return [(run, Manifest.from_json(text)) for run, text in texts]

@@ -1,5 +1,7 @@
 """Names that a person can read, for trials and for their scores."""
 
+import re
+from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from trainers.options import Role, options_of, show
@@ -18,6 +20,7 @@ def trial_name(trial: Trial, budget: str) -> str:
     config = trial.config
     values = config.values(Role.TRAINING)
     usual = load_budget(budget).resolve({key: values[key] for key in ALWAYS_NAMED}).values()
+    values["init"] = config.init and Path(config.init).name
     # Backwards, since a method's own options are declared last and tell the most.
     unusual = [
         f"{key}={show(values[key])}" for key in reversed(values) if values[key] != usual[key]
@@ -38,4 +41,6 @@ def run_name(trial: Trial, budget: str) -> str:
 
 def metric_suffix(evaluation: Evaluation) -> str:
     """Such as ".test_queries-8": the scoring options that are not at their defaults."""
-    return "".join(f".{name}-{show(value)}" for name, value in evaluation.scoring.items())
+    words = "".join(f".{name}-{show(value)}" for name, value in evaluation.scoring.items())
+    # A test_dataset may be a path, and MLflow takes few characters in a name.
+    return words if re.fullmatch(r"[\w.-]{0,200}", words) else f".{evaluation.id}"

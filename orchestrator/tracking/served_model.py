@@ -3,10 +3,12 @@
 import base64
 import tempfile
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mlflow.entities import LoggedModelOutput
+from mlflow.entities import LoggedModelOutput, Run
+from mlflow.exceptions import MlflowException
 
 import trainers
 from orchestrator.tracking.mlflow_store import Store
@@ -38,6 +40,12 @@ def log_model(store: Store, run_id: str, name: str) -> str:
     client.finalize_logged_model(model_id, "READY")
     client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
     return model_id
+
+
+def withdraw_model(store: Store, run: Run) -> None:
+    if MODEL_TAG in run.data.tags:
+        with suppress(MlflowException):
+            store.client.delete_logged_model(run.data.tags[MODEL_TAG])
 
 
 class ServedModel:

@@ -3,17 +3,17 @@
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
-from mlflow.exceptions import MlflowException
 
 from orchestrator.tracking.mlflow_store import (
     ERROR_TAG,
     EVALUATION_TAG,
+    FIRST_STAGE_TAG,
     NAME_LENGTH,
+    PLUGIN_TAG,
     TRAINED_TAG,
     TRIAL_TAG,
     TRIALS,
@@ -22,7 +22,7 @@ from orchestrator.tracking.mlflow_store import (
 )
 from orchestrator.tracking.provenance import git_commit
 from orchestrator.tracking.run_names import metric_suffix, run_name, trial_name
-from orchestrator.tracking.served_model import MODEL_TAG, log_model
+from orchestrator.tracking.served_model import MODEL_TAG, log_model, withdraw_model
 from orchestrator.tracking.table_tags import merged
 from orchestrator.tracking.trial_runs import TrialRuns
 from trainers.options import Role, show
@@ -76,8 +76,8 @@ class Tracker:
             TRIAL_TAG: trial.id,
             "budget": self.budget,
             "data_fingerprint": trial.fingerprint,
-            "first_stage_trial_id": trial.parent.id if trial.parent else None,
-            "plugin_source": " ".join(trial.plugins),
+            FIRST_STAGE_TAG: trial.parent.id if trial.parent else None,
+            PLUGIN_TAG: " ".join(trial.plugins),
             "mlflow.source.name": "orchestrator.sweep",
             "mlflow.source.git.commit": git_commit(),
             **self.uses.get(trial.id, {}),
@@ -243,8 +243,6 @@ class Tracker:
         """Moves a trial's run, if it has one, to MLflow's deleted runs."""
         if run_id := self.runs.run_ids.get(trial.id):
             self.runs.remove(run := self.store.client.get_run(run_id))
-            if MODEL_TAG in run.data.tags:
-                with suppress(MlflowException):
-                    self.store.client.delete_logged_model(run.data.tags[MODEL_TAG])
+            withdraw_model(self.store, run)
             self.running.pop(trial.id, None)
             self.store.client.delete_run(run_id)

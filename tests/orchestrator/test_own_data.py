@@ -9,9 +9,10 @@ import pytest
 
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.sweep_file import load_sweep, shipped_names
+from orchestrator.rendering.latex import to_latex
 from orchestrator.rendering.page import to_html
 from orchestrator.rendering.page_plots import Axis
-from orchestrator.rendering.table_formats import to_frame, to_latex, to_markdown
+from orchestrator.rendering.table_formats import to_frame, to_markdown
 from orchestrator.tables.aggregate import compile_table
 from tests.helpers import (
     TINY,
@@ -163,6 +164,7 @@ def test_an_axis_holds_its_values_with_few_ticks(values):
 def test_every_sweep_plans_on_a_folder_with_no_published_figure(finished, name):
     overrides = [f"{key}={TINY[key]}" for key in ("ways", "shots", "queries", "test_queries")]
     overrides.append(f"dataset={finished[0] / 'study' / FOLDER}")
+    overrides += ["test_dataset=auto", "test_shots=auto"]
     plan = make_plan(load_sweep(name), load_budget("quick"), finished[0], overrides=overrides)
     assert len(plan.catalogs) == 1
     assert not any(cell.published for table in plan.manifest.tables for cell in table.cells)

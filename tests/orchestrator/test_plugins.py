@@ -98,7 +98,9 @@ def test_an_edit_to_a_searched_backbone_starts_a_new_study(repo, load):
 
     before = study()
     assert study(test_episodes=9) == before
-    load(f"{SOURCE}# edited")
+    load(f"{SOURCE}# a comment")
+    assert study() == before
+    load(f"{SOURCE}EDITED = 1")
     assert study() != before
 
 
@@ -156,3 +158,63 @@ def test_the_contract_catches_a_faulty_method_and_names_its_fault(load, tmp_path
     load("import random, torch\n" + SOURCE.replace("prototypes = F", f"{fault}; prototypes = F"))
     with pytest.raises((AssertionError, RuntimeError), match=message):
         getattr(contract, check)(tiny("cosine_prototypes"), tmp_path)
+
+
+def plugins_trial_id():
+    return Evaluation(tiny("cosine_prototypes"), "data").trial.id
+
+
+def test_comments_and_layout_do_not_count_and_real_edits_do(load):
+    def id_with(old="", new=""):
+        assert old in SOURCE
+        load(SOURCE.replace(old, new, 1))
+        return plugins_trial_id()
+
+    same = [
+        ("    revision = 1", "    # Why.\n    revision = (\n        1\n    )  # So.\n"),
+        ('"cosine_prototypes"', "'cosine_prototypes'"),
+        ("A method and a backbone", "Another docstring"),
+    ]
+    edits = [
+        ("10.0", "10.5"),
+        ("dim=2", "dim=-2"),
+        ("above=0", "least=0"),
+        ("above=0", "above=0.0"),
+    ]
+    assert {id_with(*each) for each in same} == {id_with()}
+    assert len({id_with(*each) for each in [*edits, ()]}) == len(edits) + 1
+
+
+def test_results_stored_under_a_plugins_bytes_stay_valid_through_a_comment(
+    repo, tmp_path, shared_ray, monkeypatch
+):
+    command = [*COMMAND, "--only=method=cosine_prototypes", "--only=shots=1"]
+    alone = ["--plugin=my repo/cosine_prototypes", "method=cosine_prototypes", "--out=alone"]
+    alone += [flag.removeprefix("--set=") for flag in tiny_flags()]
+    file = repo / "cosine_prototypes.py"
+    with monkeypatch.context() as released:
+        released.setattr(plugins.Plugin, "meaning", property(lambda plugin: plugin.digest))
+        sweep(tmp_path, *command)
+        train(tmp_path, *alone)
+    (run,) = runs_in(tmp_path)
+    assert run.data.tags["plugin_source"] == plugins.read("cosine_prototypes", repo).digest
+
+    # The cache's snapshot shows that this is the same code.
+    file.write_text(f"# A comment.\n{SOURCE}")
+    assert "Already trained" in train(tmp_path, *alone).stderr
+    assert (
+        "0 to train; 1 evaluation, 1 to score"
+        in sweep(tmp_path, *command, "--set=test_shots=2").stderr
+    )
+    # From then on the store knows, on any machine.
+    file.write_text(f"# Another.\n{SOURCE}")
+    env = {"FEWSHOT_CACHE": str(tmp_path / "empty")}
+    assert "1 trial, 0 to train" in sweep(tmp_path, *command, "--dry-run", env=env).stdout
+    file.write_text(SOURCE.replace("mean(dim=2)", "sum(dim=2)"))
+    assert "1 trial, 1 to train" in sweep(tmp_path, *command, "--dry-run").stdout
+
+
+def test_a_plugin_keeps_a_name_that_was_free_when_it_was_written(load, tmp_path):
+    load(SOURCE.replace('"cosine_prototypes"', '"simpleshot"').replace("pooled_conv4", "resnet12"))
+    learner = contract.new_loop(tiny("simpleshot", backbone="resnet12"), tmp_path).learner
+    assert (type(learner).__name__, learner.feature_count) == ("CosinePrototypes", 8)

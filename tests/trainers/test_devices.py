@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from tests.helpers import CPU, TINY, TRAINED, VARIANTS, fewshot, python, tiny
+from tests.helpers import CPU, STEPPING, TINY, TRAINED, VARIANTS, fewshot, python, tiny
 from trainers import contract
 from trainers.device.cuda_check import remedy
 from trainers.device.stand_in import DEVICE as GPU
@@ -73,7 +73,7 @@ def test_the_stand_in_counts_each_way_of_making_the_host_wait(waiting):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=() if x in TRAINED else pytest.mark.slow) for x in VARIANTS]
+    "name", [pytest.param(x, marks=() if x in TRAINED else pytest.mark.slow) for x in STEPPING]
 )
 def test_the_host_never_waits_between_two_points_of_a_curve(name, tmp_path):
     with stand_in() as device:
@@ -88,7 +88,7 @@ def test_the_host_never_waits_between_two_points_of_a_curve(name, tmp_path):
     "name",
     [
         pytest.param(x, marks=() if x in ("fewxat_agent", "joint-locator") else pytest.mark.slow)
-        for x in VARIANTS
+        for x in STEPPING
     ],
 )
 def test_the_doctor_finds_a_sound_device_sound(name):
@@ -130,7 +130,9 @@ def test_the_doctor_prints_a_speed_or_what_failed(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_doctor_passes_every_method_with_no_ray(tmp_path):
     said = python(tmp_path, "-X", "importtime", "-m", "trainers.doctor")
-    assert {line.split()[0] for line in said.stdout.splitlines()[2:]} == set(TRAINED)
+    assert {line.split()[0] for line in said.stdout.splitlines()[2:]} == set(TRAINED) & set(
+        STEPPING
+    )
     assert re.search(r"\| +torch$", said.stderr, re.M)
     assert not re.search(r"\| +(ray|mlflow)$", said.stderr, re.M)
 

@@ -38,7 +38,7 @@ def another_value(declared):
     if choices:
         return next((each for each in choices if each != declared.default), declared.default)
     whole = int in (declared.kind, *get_args(declared.kind))
-    return (declared.default or 0) + 1 if whole else (declared.default or 1) / 2
+    return (declared.default or 6) + 1 if whole else (declared.default or 1) / 2
 
 
 @pytest.mark.parametrize("method", TRAINED)
@@ -47,10 +47,17 @@ def test_each_option_reaches_the_ids_that_its_role_says(method):
     for name, declared in options_of(config_class(method)).items():
         if name == "dataset" or (value := another_value(declared)) == declared.default:
             continue
+        # Their values are no numbers, or they count only with others. Each has a test of its own.
+        if name in ("init", "milestones", "test_dataset") or (
+            name.endswith("_ways") and usual.config.has_fixed_ways
+        ):
+            continue
         if name == "test_classes" or (name == "task" and not usual.config.can_classify):
             continue
         changed = evaluation(method, **{name: value})
-        role = Role.RESOURCE if name in usual.config.unread() else declared.spec.role
+        # What a stage leaves unread may still train the stage before it.
+        unread = all(name in x.unread() or name not in x.values() for x in usual.config.stages)
+        role = Role.RESOURCE if unread else declared.spec.role
         assert (changed.trial.id != usual.trial.id) == (role is Role.TRAINING), name
         assert (changed.id != usual.id) == (role is not Role.RESOURCE), name
 

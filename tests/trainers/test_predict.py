@@ -53,7 +53,8 @@ def examples(root, tmp_path):
 @pytest.mark.parametrize(
     ("method", "options"),
     [
-        *((name, {}) for name in TRAINED if name not in ("comet", "incopon")),
+        *((name, {}) for name in TRAINED if name not in ("comet", "incopon", "tim")),
+        ("tim", {"adapt_steps": 2}),
         ("incopon", {"support_parts": "detected"}),
         ("incopon", {"locator": "joint"}),
     ],

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.helpers import CPU, TINY, VARIANTS, evaluate, python, tiny, train
+from tests.helpers import CPU, STEPPING, TINY, VARIANTS, evaluate, python, tiny, train
 from trainers import contract
 from trainers.backbones.first_block import FirstBlock
 from trainers.data.gpu_cache import upload
@@ -44,7 +44,7 @@ def test_folding_batch_norm_gives_the_same_losses(method, tmp_path, monkeypatch)
     assert folded == pytest.approx(losses(), rel=1e-3)
 
 
-@pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.parametrize("name", STEPPING)
 def test_bfloat16_is_in_the_backbone_alone_and_near_float32(name, tmp_path):
     def first_step(precision):
         loop = loop_on(CPU, tiny(**VARIANTS[name], width=32, precision=precision), tmp_path)
@@ -107,7 +107,7 @@ def test_resident_data_gives_the_same_views(synthetic, device):
 
 @needs_cuda
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-@pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.parametrize("name", STEPPING)
 def test_a_cuda_step_never_makes_the_host_wait(name, precision, tmp_path):
     loop = loop_on(CUDA, tiny(**VARIANTS[name], precision=precision, train_episodes=99), tmp_path)
     loop.step()

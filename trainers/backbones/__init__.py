@@ -4,11 +4,19 @@ from trainers.backbones.base import Backbone
 from trainers.backbones.conv4 import Conv4
 from trainers.backbones.pretrained import Pretrained
 from trainers.backbones.resnet10 import ResNet10
+from trainers.backbones.resnet12 import ResNet12
 from trainers.backbones.resnet50 import ResNet50
+from trainers.backbones.wrn28 import WideResNet
 from trainers.common import registry
 from trainers.config import TIMM, Config
 
-BACKBONES: dict[str, type[Backbone]] = {"conv4": Conv4, "resnet10": ResNet10, "resnet50": ResNet50}
+BACKBONES: dict[str, type[Backbone]] = {
+    "conv4": Conv4,
+    "resnet10": ResNet10,
+    "resnet12": ResNet12,
+    "resnet50": ResNet50,
+    "wrn28_10": WideResNet,
+}
 
 
 def backbone(config: Config, strips: bool = False) -> Backbone:

@@ -2,8 +2,16 @@
 
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from trainers.errors import Refusal
+
+# Between a file's path and the digest of its content.
+PIN = "@"
 
 
 def digest(content: object) -> str:
@@ -16,3 +24,21 @@ def checksum(pieces: Iterable[bytes]) -> str:
     for piece in pieces:
         total = zlib.crc32(piece, total)
     return f"{total:08x}"
+
+
+@lru_cache
+def _file_digest(path: Path, *signature: int) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+
+
+def pinned(file: str) -> str:
+    """As PATH@DIGEST, which then names the same content when the file has changed or gone."""
+    if re.search(f"{PIN}[0-9a-f]{{16}}$", file):
+        return file
+    path = Path(file).expanduser().absolute()
+    try:
+        stat = path.stat()
+        return f"{path}{PIN}{_file_digest(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)}"
+    except OSError as error:
+        raise Refusal(f"Cannot read {path}: {error.strerror}.") from error

@@ -40,16 +40,19 @@ def shipped_methods() -> tuple[str, ...]:
 
 
 def method_names() -> tuple[str, ...]:
-    return (*shipped_methods(), *METHODS)
+    return tuple(dict.fromkeys([*shipped_methods(), *METHODS]))
+
+
+def shipped_config(method: str) -> "type[Config]":
+    found: type[Config] = import_module(f"{SHIPPED}.{method}.config").CONFIG
+    return found
 
 
 def config_class(method: str) -> "type[Config]":
     if method not in method_names():
         raise unknown("method", method, method_names())
     added = METHODS.get(method)
-    found: type[Config] = (
-        added.classes[0] if added else import_module(f"{SHIPPED}.{method}.config").CONFIG
-    )
+    found: type[Config] = added.classes[0] if added else shipped_config(method)
     return found
 
 
@@ -67,3 +70,9 @@ def methods_that(declare: "Callable[[type[Config]], bool]") -> list[str]:
 
 def digests_behind(method: str, backbone: str) -> list[str]:
     return sorted({each.digest for each in (METHODS.get(method), BACKBONES.get(backbone)) if each})
+
+
+def is_transductive(method: str) -> bool:
+    """A plugin may say so in its config or in its learner."""
+    added = METHODS.get(method)
+    return any(each.transductive for each in (added.classes if added else [config_class(method)]))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trainers.common.derived import Entry
+from trainers.common.derived import Entry, bound_in_bytes
 from trainers.common.derived import cache_root as cache_root
 from trainers.common.digests import digest
 from trainers.data.catalog import Catalog
@@ -30,10 +30,17 @@ class Decoded:
 
     def review(self) -> list[str]:
         sample = np.unique(np.linspace(0, len(self.pixels) - 1, LOOKED_AT, dtype=int))
+        notices = []
+        if self.pixels.nbytes > bound_in_bytes() > 0:
+            notices.append(
+                f"Warning: {self.catalog.name} takes {self.pixels.nbytes / 1e9:.1f} GB when "
+                "decoded, which is over the cache's bound, so it may be decoded again and again. "
+                "Raise FEWSHOT_CACHE_GB."
+            )
         if not (blank := [index for index in sample if looks_blank(self.pixels[index])]):
-            return []
+            return notices
         count = f"{len(blank)} of {len(sample)} images that were looked at in {self.catalog.name}"
-        return [blank_warning(count, self.catalog.image_name(blank[0]))]
+        return [*notices, blank_warning(count, self.catalog.image_name(blank[0]))]
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 import shlex
 
 from trainers.config import Config
-from trainers.data.catalog import SPLITS, Catalog
+from trainers.data.catalog import SPLITS, Catalog, Split
+from trainers.data.episodes import shape_of
 from trainers.data.labelled import images_by_split
 
 
@@ -25,30 +26,65 @@ def classification_fault(catalog: Catalog) -> str | None:
     return None
 
 
-def episode_fault(catalog: Catalog, config: Config) -> str | None:
-    of_all = config.test_classes == "all"
-    if catalog.class_leak and not of_all:
+def _split_fault(catalog: Catalog, split: Split, config: Config) -> str | None:
+    of_all, classes = config.test_classes == "all", catalog.drawn_from(split, config)
+    _, ways, shots, queries = shape_of(catalog, split, config)
+    # Each by the option that set it.
+    prefix = {"base": "", "validation": "val_", "novel": "test_"}[split]
+    ways_key, shots_key, queries_key = (
+        prefix + key if getattr(config, prefix + key, None) else key
+        for key in ("ways", "shots", "queries")
+    )
+    if len(classes) < ways:
         return (
-            f"{catalog.class_leak} A few-shot test needs classes that training never saw. Keep "
-            "each class in one split, or use these splits as they are with task=classification."
+            f"{catalog.name}: {'it' if of_all else f'the {split} split'} has {len(classes)} "
+            f"classes, and {ways_key}={ways} needs {ways}. Add classes, lower {ways_key}, "
+            "or use task=classification."
         )
-    for split in SPLITS if config.steps else SPLITS[1:]:
-        classes = catalog.drawn_from(split, config)
-        if len(classes) < config.ways:
-            return (
-                f"{catalog.name}: {'it' if of_all else f'the {split} split'} has {len(classes)} "
-                f"classes, and ways={config.ways} needs {config.ways}. Add classes, lower ways, "
-                "or use task=classification."
-            )
-        key = "test_queries" if split == "novel" else "queries"
-        queries = getattr(config, key)
-        smallest = min(classes, key=lambda each: len(each.images))
-        if len(smallest.images) < config.shots + queries:
-            return (
-                f"{catalog.name}: {'' if of_all else f'{split} '}class {smallest.name!r} has "
-                f"{len(smallest.images)} images, and shots={config.shots} with {key}={queries} "
-                f"needs {config.shots + queries}. Add images, or lower shots or {key}."
-            )
+    smallest = min(classes, key=lambda each: len(each.images))
+    if len(smallest.images) < shots + queries:
+        return (
+            f"{catalog.name}: {'' if of_all else f'{split} '}class {smallest.name!r} has "
+            f"{len(smallest.images)} images, and {shots_key}={shots} with {queries_key}={queries} "
+            f"needs {shots + queries}. Add images, or lower {shots_key} or {queries_key}."
+        )
+    return None
+
+
+def _leak(catalog: Catalog, config: Config) -> str | None:
+    if not catalog.class_leak or config.test_classes == "all":
+        return None
+    return (
+        f"{catalog.class_leak} A few-shot test needs classes that training never saw. Keep "
+        "each class in one split, or use these splits as they are with task=classification."
+    )
+
+
+def domain_fault(trained_on: Catalog, tested_on: Catalog, config: Config) -> str | None:
+    """Of testing on another data set."""
+    seen = {each.name.casefold() for each in trained_on.classes if each.split != "novel"}
+    shared = [each.name for each in tested_on.split("novel") if each.name.casefold() in seen]
+    if shared and config.learns_from_classes:
+        return (
+            f"{len(shared)} of {tested_on.name}'s novel classes, such as {shared[0]!r}, are base "
+            f"or validation classes of {trained_on.name}. Choose another test_dataset."
+        )
+    if config.marks_read != "none" and tested_on.part_names != trained_on.part_names:
+        return (
+            f"{config.method} reads marks of {trained_on.name}'s parts when it is tested, and "
+            f"{tested_on.name} lacks them. Choose options under which it finds every part itself."
+        )
+    return _leak(tested_on, config) or _split_fault(tested_on, "novel", config)
+
+
+def episode_fault(catalog: Catalog, config: Config) -> str | None:
+    if leak := _leak(catalog, config):
+        return leak
+    # Earlier stages are never tested.
+    drawn = [(split, x) for x in config.stages for split in SPLITS[0 if x.steps else 1 : 2]]
+    for split, stage in drawn + [(SPLITS[2], config)] * (not config.crosses_domains):
+        if fault := _split_fault(catalog, split, stage):
+            return fault
     count = len(catalog.marked_classes(config))
     if config.needs_parts and config.steps and count < config.ways:
         return (

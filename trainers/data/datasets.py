@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from trainers.common.files import is_writable, require_writable
+from trainers.common.words import listed
 from trainers.config import Config
 from trainers.data.benchmarks import download
 from trainers.data.benchmarks.kinds import DATASETS, DatasetKind
-from trainers.data.benchmarks.kinds import SYNTHETIC as SYNTHETIC
 from trainers.data.cache import cache_root
-from trainers.data.capacity import classification_fault, episode_fault, way_forward
+from trainers.data.capacity import classification_fault, domain_fault, episode_fault, way_forward
 from trainers.data.catalog import Catalog
 from trainers.data.photos.class_folders import plain_name, shipped_splits, subfolders
 from trainers.data.photos.own_folder import OwnPhotos
@@ -17,6 +17,7 @@ from trainers.errors import Inapplicable, Refusal, unknown
 from trainers.errors import MissingData as MissingData
 
 DEFAULT_FOLDER = Path("data")
+DATA_OPTIONS = ("dataset", "test_dataset")
 IMAGENET_FOLDERS = ("imagenet", "imagenet-1k", "ILSVRC", "ILSVRC2012")
 IMAGENET_TRAIN = ("train", "Data/CLS-LOC/train", "ILSVRC/Data/CLS-LOC/train")
 PICKLE_SUFFIXES = {".pkl", ".pickle"}
@@ -28,7 +29,7 @@ def is_own(name: str) -> bool:
 
 
 def names_own(options: Iterable[Mapping[str, str]]) -> bool:
-    return any(is_own(each["dataset"]) for each in options if "dataset" in each)
+    return any(is_own(each[key]) for each in options for key in DATA_OPTIONS if key in each)
 
 
 def dataset_kind(name: str) -> DatasetKind:
@@ -37,6 +38,10 @@ def dataset_kind(name: str) -> DatasetKind:
     if name not in DATASETS:
         raise Refusal(f"{unknown('dataset', name, DATASETS)} No folder here has that name either.")
     return DATASETS[name]
+
+
+def is_synthetic(name: object) -> bool:
+    return name in DATASETS and DATASETS[str(name)].full_size is None
 
 
 def _named(folders: Iterable[Path], names: tuple[str, ...]) -> list[Path]:
@@ -139,12 +144,40 @@ def open_datasets(names: Iterable[str], data: Path, fetch: bool) -> dict[str, Ca
     return {name: catalogs[name] for name in names}
 
 
+def _check_kind(name: str, config: Config) -> None:
+    kind = dataset_kind(name)
+    if config.pretrained and kind.within_imagenet:
+        raise Inapplicable(
+            f"{config.backbone} is pretrained, and {name}'s test classes are in ImageNet, "
+            "which it has very likely seen. Use a backbone such as conv4."
+        )
+    if not (config.classifies or kind.few_shot):
+        raise Inapplicable(f"{name} has no split by class. Use it with task=classification.")
+
+
+def check_data(
+    catalogs: Mapping[str, Catalog], config: Config, without_parts: Iterable[str] = ()
+) -> None:
+    """As `check_fit`, of the data set that it trains on and the one that it is tested on."""
+    check_fit(catalogs[config.dataset], config, without_parts)
+    if not config.crosses_domains:
+        return
+    _check_kind(config.tested_dataset, config)
+    # By kind, since some copies number their classes and do not name them.
+    if all(dataset_kind(name).within_imagenet for name in config.datasets):
+        raise Inapplicable(
+            f"{listed(config.datasets)} are both drawn from ImageNet, and each trains on classes "
+            "that the other tests. Choose another test_dataset."
+        )
+    if fault := domain_fault(catalogs[config.dataset], catalogs[config.tested_dataset], config):
+        raise Inapplicable(fault)
+
+
 def check_fit(catalog: Catalog, config: Config, without_parts: Iterable[str] = ()) -> None:
     """Refuses a config that this data set cannot serve.
 
     `without_parts` are the methods that a sweep could keep if the data has none.
     """
-    kind = dataset_kind(catalog.name)
     if config.needs_parts and not catalog.part_names:
         others = ",".join(without_parts)
         remedy = f"add --only method={others}" if others else "a method that needs none"
@@ -154,15 +187,7 @@ def check_fit(catalog: Catalog, config: Config, without_parts: Iterable[str] = (
             "of `part_id name`) and parts/part_locs.txt (lines of `image_id part_id x y visible`). "
             f"Use such data, or {remedy}."
         )
-    if config.pretrained and kind.within_imagenet:
-        raise Inapplicable(
-            f"{config.backbone} is pretrained, and {catalog.name}'s test classes are in ImageNet, "
-            "which it has very likely seen. Use a backbone such as conv4."
-        )
-    if not (config.classifies or kind.few_shot):
-        raise Inapplicable(
-            f"{catalog.name} has no split by class. Use it with task=classification."
-        )
+    _check_kind(catalog.name, config)
     fault = classification_fault(catalog) if config.classifies else episode_fault(catalog, config)
     if fault:
         raise Inapplicable(f"{fault} {way_forward(catalog)}" if is_own(catalog.name) else fault)

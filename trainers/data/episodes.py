@@ -1,5 +1,7 @@
 """Which images make up an episode."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +10,7 @@ from trainers.data.catalog import Catalog, ImageClass, Split
 
 # Every method and every training seed meets the same episodes, so differences are paired.
 FIXED_SEEDS: dict[Split, int] = {"validation": 7001, "novel": 7002}
+USUAL_WAYS = 5
 
 
 def sample_episode(
@@ -35,13 +38,32 @@ def fixed_episodes(
     return np.stack([sample_episode(classes, ways, images, rng) for _ in range(count)])
 
 
+class Shape(NamedTuple):
+    episodes: int
+    ways: int
+    shots: int
+    queries: int
+
+
+def shape_of(catalog: Catalog, split: Split, config: Config) -> Shape:
+    """Of the episodes that are drawn from `split`."""
+    if split == "base":
+        return Shape(config.steps, config.ways, config.shots, config.queries)
+    if split == "novel":
+        sizes = config.tested_ways, config.tested_shots, config.test_queries
+        return Shape(config.test_episodes, *sizes)
+    ways = config.val_ways or config.ways
+    # It is usual to train on more ways than the validation split has classes.
+    if USUAL_WAYS <= len(catalog.drawn_from(split, config)) < ways == config.ways:
+        ways = ways if config.has_fixed_ways else USUAL_WAYS
+    return Shape(config.val_episodes, ways, config.shots, config.queries)
+
+
 def episodes_of(catalog: Catalog, split: Split, config: Config) -> NDArray[np.int64]:
     """The episodes of a validation, or of the test."""
-    count, queries = config.val_episodes, config.queries
-    if split == "novel":
-        count, queries = config.test_episodes, config.test_queries
+    count, ways, shots, queries = shape_of(catalog, split, config)
     of_all = config.test_classes == "all"
-    return fixed_episodes(catalog, split, count, config.ways, config.shots + queries, of_all)
+    return fixed_episodes(catalog, split, count, ways, shots + queries, of_all)
 
 
 def in_turns(classes: list[NDArray[np.int64]], seed: int) -> NDArray[np.int64]:

@@ -20,8 +20,12 @@ from trainers.device.transfer import send
 
 
 class Loader:
-    def __init__(self, catalog: Catalog, config: Config, device: torch.device) -> None:
+    def __init__(
+        self, catalog: Catalog, config: Config, device: torch.device, hidden_parts: int = 0
+    ) -> None:
+        """`hidden_parts` stand in for the catalog's, for a model that learnt other data's parts."""
         self.catalog = catalog
+        self.hidden_parts = hidden_parts
         self.config = config
         self.device = device
         self.preprocessing = Preprocessing.for_trial(config, catalog.bits)
@@ -41,10 +45,10 @@ class Loader:
         return send(data.pixels[images], self.device), send(data.parts[images], self.device)
 
     def test_views(self, images: NDArray[np.int64]) -> Views:
-        views, marked = (
-            centre_views(*self._fetch(images), self.config.image_size),
-            self.catalog.marked,
-        )
+        (pixels, parts), marked = self._fetch(images), self.catalog.marked
+        if self.hidden_parts:
+            parts = parts.new_full((len(images), self.hidden_parts, 2), torch.nan)
+        views = centre_views(pixels, parts, self.config.image_size)
         return views if marked is None else replace(views, marked=send(marked[images], self.device))
 
     def photo(self, image: int) -> Image.Image:
@@ -84,9 +88,8 @@ class Loader:
         config = self.config
         if not (config.classifies or config.trains_on_batches):
             return self.episode(split, rng)
-        episode = config.ways * (config.shots + config.queries)
-        size = config.batch_size if config.classifies else episode
-        return self.batch(split, rng.permutation(len(self.labelled(split).images))[:size])
+        order = rng.permutation(len(self.labelled(split).images))
+        return self.batch(split, order[: config.images_a_batch])
 
     def epoch(self, rng: np.random.Generator) -> list[NDArray[np.int64]]:
         """Every training row once. The odd ones are spread out, as batch norm needs several."""

@@ -5,11 +5,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 from trainers.errors import Refusal, Unreadable
 
 MOST_THREADS = 8
+# Each takes over a kilobyte while it waits, and a data set may have a million.
+MOST_QUEUED = 4096
 # Of all the images that are being decoded. A larger one is decoded alone.
 PIXELS_AT_ONCE = 50_000_000
 MOST_NAMED = 50
@@ -42,8 +45,12 @@ def try_each(read: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
             # Anew, since its traceback holds what was decoded so far.
             return Unreadable(str(fault))
 
+    results: list[Result | Unreadable] = []
+    waiting = iter(items)
     with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
-        return list(pool.map(attempt, items))
+        while some := list(islice(waiting, MOST_QUEUED)):
+            results += pool.map(attempt, some)
+    return results
 
 
 def refusal_of(faults: Iterable[Unreadable]) -> Refusal:

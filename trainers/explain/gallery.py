@@ -30,7 +30,7 @@ def _rounds(
         return
     names = {image: each.name for each in catalog.classes for image in each.images}
     for episode in episodes_of(catalog, "novel", config)[:MOST_EPISODES]:
-        support, queries = np.split(episode, [config.shots], axis=1)
+        support, queries = np.split(episode, [config.tested_shots], axis=1)
         rows = rng.permutation(queries.size)[:IMAGES_A_ROUND]
         classifier = classifier_for(learner, loader, {names[each[0]]: each for each in support})
         yield classifier, queries.ravel()[rows], rows // config.test_queries

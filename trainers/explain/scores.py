@@ -46,7 +46,8 @@ def _faithfulness(
 
 def explanation_scores(learner: Learner[Any], loader: Loader) -> dict[str, list[float]]:
     """A score against true parts leaves out an episode whose queries show none."""
-    config, shots, rng = learner.config, learner.config.shots, np.random.default_rng(CONTROL_SEED)
+    config, rng = learner.config, np.random.default_rng(CONTROL_SEED)
+    shots = config.tested_shots
     episodes = episodes_of(loader.catalog, "novel", config)[:EPISODES, :, : shots + QUERIES]
     images, rows = np.unique(episodes, return_inverse=True)
     scores = defaultdict(list)

@@ -1,7 +1,7 @@
 """What the training loop and the test need from a method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -13,6 +13,7 @@ from trainers.backbones.pretrained import trunks_in
 from trainers.config import Config
 from trainers.data.preprocessing import Preprocessing
 from trainers.data.views import Views
+from trainers.errors import Refusal
 from trainers.methods.losses import cross_entropy, split_episodes
 
 Options = TypeVar("Options", bound=Config)
@@ -36,7 +37,7 @@ class Episode:
 class Learner(nn.Module, ABC, Generic[Options]):
     """A method's maths. It knows nothing of loops, checkpoints or logging."""
 
-    # Whether a query's scores may depend on the other queries.
+    # As the config's declaration of that name. Either will do.
     transductive: ClassVar[bool] = False
     # Whether `score` reads only the mean of each class's support.
     averages_support: ClassVar[bool] = False
@@ -78,6 +79,9 @@ class Learner(nn.Module, ABC, Generic[Options]):
     def learn_parts(self, marked: Callable[[int], Views]) -> None:
         """If it needs parts and does not train. `marked` gives up to that many base images."""
 
+    def learn_base(self, batches: Iterable[Views]) -> None:
+        """If it does not train. `batches` are test views of base images, read only if it asks."""
+
     def learn_classes(self, embedded: Tensor, labels: Tensor) -> None:
         """If it classifies and does not train: from the embeddings of the training images."""
 
@@ -98,6 +102,18 @@ class Learner(nn.Module, ABC, Generic[Options]):
     def inherit(self, first_stage: "Learner[Any]") -> None:
         """Copies the weights that it builds on from the stage before."""
         raise NotImplementedError(f"{self.config.method} has no first stage")
+
+    def backbones(self) -> list[nn.Module]:
+        """Each of its copies of the backbone, which `init` fills with a user's weights."""
+        if not isinstance(encoder := getattr(self, "encoder", None), nn.Module):
+            raise Refusal(f"{self.config.method} has no `encoder` for init to fill.")
+        # An encoder that branches knows its own copies.
+        copies: list[nn.Module] = getattr(encoder, "backbones", lambda: [encoder])()
+        return copies
+
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        """The weights that learn at a multiple of the stage's rate."""
+        return {}
 
     def freeze(self, module: nn.Module) -> None:
         """Keeps a module's weights and batch statistics as they are."""

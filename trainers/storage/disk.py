@@ -2,15 +2,15 @@
 
 import errno
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from trainers.common.files import atomic, require_writable
-from trainers.errors import DiskFull
+from trainers.errors import Busy, DiskFull
 
 FULL = (errno.ENOSPC, errno.EDQUOT)
 
@@ -28,9 +28,11 @@ class Files(Protocol):
 
     def delete(self, path: Path) -> None: ...
 
+    def bytes_in(self, folder: Path) -> int: ...
+
     @contextmanager
-    def lock(self, path: Path) -> Iterator[None]:
-        """Waits for it. It comes free when its holder dies."""
+    def lock(self, path: Path, wait: bool = True) -> Iterator[None]:
+        """Waits for it, or else raises Busy. It comes free when its holder dies."""
 
     def require_writable(self, folder: Path, remedy: str) -> None: ...
 
@@ -69,11 +71,22 @@ class Disk:
     def delete(self, path: Path) -> None:
         path.unlink(missing_ok=True)
 
+    def bytes_in(self, folder: Path) -> int:
+        total = 0
+        for path in folder.rglob("*"):
+            # A running trial replaces its files.
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size if path.is_file() else 0
+        return total
+
     @contextmanager
-    def lock(self, path: Path) -> Iterator[None]:
+    def lock(self, path: Path, wait: bool = True) -> Iterator[None]:
         with _naming_a_full_disk(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            held = FileLock(path).acquire()
+            try:
+                held = FileLock(path).acquire(blocking=wait)
+            except Timeout as error:
+                raise Busy from error
         with held:
             yield
 

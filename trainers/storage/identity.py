@@ -1,11 +1,13 @@
 """Content-addressed ids: the same work has the same name in every sweep."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from trainers.common import registry
 from trainers.common.digests import digest
-from trainers.config import Config
+from trainers.config import TESTED, Config
+from trainers.data.catalog import Catalog
 from trainers.options import Role, Value, options_of
 
 # Raised when a change to the data pipeline, a backbone, the loop or the test alters results.
@@ -17,13 +19,17 @@ SCORES_REVISION = 2
 def _identifying(config: Config, role: Role) -> dict[str, Value]:
     declared = options_of(type(config))
     # The fingerprint stands for the data set, whose name may be a path.
-    left_out = config.unread() | {"dataset"}
+    left_out = config.unread() | {"dataset", "test_dataset"}
     left_out |= {
         name for name in declared if getattr(config, name) == declared[name].spec.omitted_at
     }
     # A time, unlike an accuracy, is a fact about the device.
     roles = (role, Role.RESOURCE) if config.timed == "yes" else (role,)
-    return {name: value for name, value in config.values(*roles).items() if name not in left_out}
+    return {
+        name: declared[name].spec.identity(value) if name in declared else value
+        for name, value in config.values(*roles).items()
+        if name not in left_out
+    }
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,16 @@ class Evaluation:
 
     config: Config
     fingerprint: str
+    # Of `test_dataset`, if that is another data set.
+    test_fingerprint: str = ""
+
+    def __post_init__(self) -> None:
+        if self.config.crosses_domains and not self.test_fingerprint:
+            raise ValueError("an evaluation with a test_dataset needs that set's fingerprint")
+
+    @classmethod
+    def on(cls, config: Config, catalogs: Mapping[str, Catalog]) -> "Evaluation":
+        return cls(config, *(catalogs[name].fingerprint for name in config.datasets))
 
     @cached_property
     def trial(self) -> Trial:
@@ -83,7 +99,7 @@ class Evaluation:
             name: value
             for name, declared in options_of(type(self.config)).items()
             if declared.spec.role is Role.SCORING
-            and name != "score_explanations"
+            and name not in {"score_explanations", *(TESTED.keys() & self.config.unread())}
             and (value := getattr(self.config, name)) != declared.default
         }
 
@@ -91,4 +107,6 @@ class Evaluation:
     def id(self) -> str:
         options = _identifying(self.config, Role.SCORING)
         revision = {"revision": SCORES_REVISION} if "score_explanations" in options else {}
-        return digest({"trial": self.trial.id, "options": options} | revision)
+        same_data = self.test_fingerprint in ("", self.fingerprint)
+        data = {} if same_data else {"data": self.test_fingerprint}
+        return digest({"trial": self.trial.id, "options": options} | revision | data)

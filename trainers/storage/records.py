@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, get_origin
 
 from trainers.common.digests import checksum
 from trainers.common.formats import check_format
-from trainers.config import Config
+from trainers.config import TESTED, Config, tested
 from trainers.errors import Refusal
 from trainers.options import UNSET, Value, options_of
 
@@ -132,6 +132,7 @@ class EvaluationRecord(Record):
         return (
             self.options
             | implied
+            | {test: tested(self.options)[key] for test, key in TESTED.items()}
             | {
                 "trial_id": self.trial_id,
                 "evaluation_id": self.evaluation_id,

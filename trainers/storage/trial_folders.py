@@ -15,6 +15,7 @@ from trainers.storage.identity import Evaluation, Trial
 from trainers.storage.records import Damaged, EvaluationRecord, Record, TrainingRecord
 
 DEFAULT_FOLDER = Path("trials")
+TRAINING = "training.json"
 CHECKPOINTS = "*checkpoint*"
 # Left by a writer that was killed.
 DRAFTS = ".*.partial"
@@ -54,14 +55,17 @@ class Storage:
         return self.folder(trial) / "model.pt"
 
     def training_file(self, trial: Trial) -> Path:
-        return self.folder(trial) / "training.json"
+        return self.folder(trial) / TRAINING
 
     def evaluation_file(self, evaluation: Evaluation) -> Path:
         return self.folder(evaluation.trial) / f"evaluation-{evaluation.id}.json"
 
     def lock(self, trial: Trial) -> AbstractContextManager[None]:
         """Held by whoever writes in the trial's folder."""
-        return self.files.lock(self.root / "locks" / trial.id)
+        return self.lock_by_id(trial.id)
+
+    def lock_by_id(self, trial_id: str, wait: bool = True) -> AbstractContextManager[None]:
+        return self.files.lock(self.root / "locks" / trial_id, wait)
 
     def _record(self, kind: type[Stored], path: Path) -> Stored | None:
         """A damaged one counts as absent, and so is made again."""
@@ -90,7 +94,7 @@ class Storage:
 
     def finish_training(self, trial: Trial, record: TrainingRecord, model: bytes) -> None:
         # An earlier model with this id may have left its record and its scores.
-        self._delete(trial, "training.json", "evaluation-*.json", "explanation-*.png")
+        self._delete(trial, TRAINING, "evaluation-*.json", "explanation-*.png")
         self.files.write(self.model(trial), model)
         self.files.write(self.training_file(trial), record.to_json().encode())
         self.tidy(trial)
@@ -117,6 +121,11 @@ class Storage:
     def forget(self, trial: Trial) -> None:
         if self.files.within(self.folder(trial)):
             with self.lock(trial):
-                # The record first: without it, what a kill leaves counts for nothing.
-                self.files.delete(self.training_file(trial))
-                self._delete(trial, "*")
+                self.empty(trial.id)
+
+    def empty(self, trial_id: str) -> None:
+        """With its lock held."""
+        # The record first: without it, what a kill leaves counts for nothing.
+        self.files.delete(self.root / trial_id / TRAINING)
+        for path in self.files.within(self.root / trial_id):
+            self.files.delete(path)

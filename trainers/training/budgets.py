@@ -25,6 +25,8 @@ class Budget:
     dataset: str | None
     options: dict[str, str]
     special_cases: list[dict[str, Any]]
+    # Likewise, for a trial that names a test_dataset.
+    test_dataset: str | None = None
 
     def resolve(self, given: Mapping[str, Value]) -> Config:
         """In turn: defaults, the data's image size, this budget, an encoder's own way, `given`."""
@@ -60,4 +62,5 @@ def load_budget(name: str | None, has_data: bool = False) -> Budget:
         budget.get("dataset"),
         budget["options"],
         budget.get("special_cases", []),
+        budget.get("test_dataset"),
     )

@@ -20,6 +20,7 @@ from trainers.models import naming_the_damage
 from trainers.storage.disk import DISK, Files
 from trainers.storage.records import Point
 from trainers.training.checkpoints import Checkpoints, load_own_weights, own_weights
+from trainers.training.recipe import optimiser_for, set_rate
 
 CHECKPOINT_SECONDS = 60
 # A curve has about this many points, unless they would lie over MAX_STEPS_A_POINT apart.
@@ -55,9 +56,7 @@ class Loop:
 
     @cached_property
     def optimiser(self) -> torch.optim.Optimizer:
-        trainable = [weight for weight in self.learner.parameters() if weight.requires_grad]
-        fused = self.loader.device.type == "cuda" or None
-        return torch.optim.Adam(trainable, self.config.stage_lr, fused=fused)
+        return optimiser_for(self.learner, self.loader.device)
 
     def run(self, validate: Callable[[], float], report: Callable[[Point], None]) -> State:
         """Trains to the end, and leaves the learner with the weights that validated best."""
@@ -104,6 +103,7 @@ class Loop:
     def step(self) -> dict[str, Tensor]:
         """One update, or in classification one epoch."""
         config = self.config
+        set_rate(self.optimiser, config, self.state.step)
         if config.classifies:
             rng = self._begin_step()
             batches = (self.loader.batch("base", rows) for rows in self.loader.epoch(rng))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from trainers import plugins
 from trainers.common.files import require_writable
 from trainers.common.words import say
 from trainers.data import datasets
@@ -42,20 +43,24 @@ def train_trial(
     config = chosen.resolve(given)
     require_writable(Path(out), "Choose another with --out.")
     folder = Path(data or datasets.DEFAULT_FOLDER).absolute()
-    (catalog,) = datasets.open_datasets([config.dataset], folder, download).values()
-    for notice in catalog.review(config.splits_by_class):
-        say(notice)
-    datasets.check_fit(catalog, config)
-    for notice in decoded(catalog, Preprocessing.for_trial(config)).review():
-        say(notice)
-    evaluation = Evaluation(config, catalog.fingerprint)
+    catalogs = datasets.open_datasets(config.datasets, folder, download)
+    for catalog in catalogs.values():
+        for notice in catalog.review(config.splits_by_class):
+            say(notice)
+    datasets.check_data(catalogs, config)
+    for catalog in catalogs.values():
+        for notice in decoded(catalog, Preprocessing.for_trial(config)).review():
+            say(notice)
+    storage = Storage(Path(out).absolute())
+    plugins.keep_ids_if(lambda: bool(storage.training(Evaluation.on(config, catalogs).trial)))
+    evaluation = Evaluation.on(config, catalogs)
 
     # Late, so that refusals do not wait for torch.
     from trainers.device.detection import choose_device, fast_at_bfloat16
     from trainers.training.trainer import Trainer
 
-    storage = Storage(Path(out).absolute())
-    trainer = Trainer(catalog, storage, choose_device(config.device), _say_point)
+    device, tested_on = choose_device(config.device), catalogs[config.tested_dataset]
+    trainer = Trainer(catalogs[config.dataset], storage, device, _say_point, test_catalog=tested_on)
     if config.in_bfloat16 and trainer.device.type not in fast_at_bfloat16():
         say(EMULATED)
     work = "Already trained:" if storage.training(evaluation.trial) else "Training"

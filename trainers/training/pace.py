@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trainers.config import Config
 from trainers.data.catalog import Catalog, Split
+from trainers.data.episodes import shape_of
 from trainers.data.labelled import split_by_image
 from trainers.options import Role, options_of, show
 
@@ -14,6 +15,9 @@ def cost_key(config: Config) -> str:
     declared = options_of(type(config))
     free = config.unread() | {name for name in declared if not declared[name].spec.affects_pace}
     costly = {key: value for key, value in config.values(Role.TRAINING).items() if key not in free}
+    costly |= {
+        key: getattr(config, key) for key in ("test_ways", "test_shots") if getattr(config, key)
+    }
     costly |= {"parts of": config.dataset} if config.needs_parts else {}
     return " ".join(f"{key}={show(value)}" for key, value in costly.items())
 
@@ -41,10 +45,9 @@ class Pace:
     def _scoring_seconds(self, config: Config, catalog: Catalog, split: Split) -> float:
         if config.classifies:
             return len(split_by_image(catalog, split).images) * self.embedded_image
-        episodes, queries, each = config.val_episodes, config.queries, self.validation_episode
-        if split == "novel":
-            episodes, queries, each = config.test_episodes, config.test_queries, self.test_episode
+        episodes, ways, shots, queries = shape_of(catalog, split, config)
+        each = self.test_episode if split == "novel" else self.validation_episode
         images = sum(len(members.images) for members in catalog.split(split))
-        drawn = episodes * config.ways * (config.shots + queries)
+        drawn = episodes * ways * (shots + queries)
         # An image that is drawn again is embedded once.
         return -images * math.expm1(-drawn / images) * self.embedded_image + episodes * each

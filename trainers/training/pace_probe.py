@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from trainers.config import Config
-from trainers.data.catalog import Catalog
+from trainers.data.catalog import SPLITS, Catalog, Split
+from trainers.data.episodes import shape_of
 from trainers.data.loader import Loader
 from trainers.methods import build_learner
 from trainers.methods.base import Episode
@@ -59,19 +60,12 @@ def measure(config: Config, catalog: Catalog, device: torch.device) -> Pace:
         embedding = seconds_a_call(lambda: embed_all(learner, loader, images), device) / len(images)
         embedded = embed_all(learner, loader, images)
 
-        def scoring_seconds(queries: int, count: int) -> float:
-            episodes = rng.integers(len(images), size=(count, config.ways, config.shots + queries))
+        def scoring_seconds(split: Split) -> float:
+            count, ways, shots, queries = shape_of(catalog, split, config)
+            episodes = rng.integers(len(images), size=(count, ways, shots + queries))
             batch = episodes[: episodes_a_batch(embedded, episodes)]
-            work = seconds_a_call(
-                lambda: score_episodes(learner, embedded, batch, config.shots), device
-            )
+            work = seconds_a_call(lambda: score_episodes(learner, embedded, batch, shots), device)
             return work / len(batch)
 
-        validation, test = (
-            0.0 if config.classifies else scoring_seconds(*size)
-            for size in (
-                (config.queries, config.val_episodes),
-                (config.test_queries, config.test_episodes),
-            )
-        )
+        validation, test = (0.0 if config.classifies else scoring_seconds(x) for x in SPLITS[1:])
     return Pace(seconds_a_call(train, device) if config.steps else 0, embedding, validation, test)

@@ -3,31 +3,46 @@
 import platform
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 import trainers
+from trainers.backbones.initial_weights import start_from
 from trainers.backbones.pretrained import trunks_in
-from trainers.config import Config
+from trainers.config import TESTED, Config
 from trainers.data.catalog import Catalog
 from trainers.data.episodes import episodes_of, in_turns
 from trainers.data.loader import Loader
+from trainers.data.views import Views
 from trainers.device import detection
 from trainers.device.transfer import send
 from trainers.errors import Refusal
 from trainers.methods import build_learner
 from trainers.methods.base import Learner
 from trainers.models import load_model, model_bytes, place
-from trainers.scoring.accuracy import accuracy, classify_correct, count_correct, embed_all, scoring
+from trainers.scoring.accuracy import (
+    accuracy,
+    classify_correct,
+    count_correct,
+    embed_all,
+    in_batches,
+    scoring,
+)
 from trainers.storage.identity import Evaluation, Trial
 from trainers.storage.records import EvaluationRecord, Point, TrainingRecord
 from trainers.storage.trial_folders import Storage
 from trainers.training.loop import Loop
 from trainers.training.out_of_memory import advice_on_memory
+
+# Of which a method that does not train takes statistics.
+MOST_BASE_IMAGES = 40_000
+# Options of the test that leave the validation as it is.
+OF_THE_TEST = ("test_episodes", "test_queries", *TESTED)
 
 
 def _unwatched(config: Config) -> AbstractContextManager[object]:
@@ -42,9 +57,15 @@ def _validator(learner: Learner[Any], loader: Loader) -> Callable[[], float]:
     return lambda: accuracy(learner, loader, episodes, config.shots)
 
 
+def _base_views(loader: Loader) -> Iterator[Views]:
+    classes = [np.array(each.images) for each in loader.catalog.split("base")]
+    yield from map(loader.test_views, in_batches(in_turns(classes, 0)[:MOST_BASE_IMAGES]))
+
+
 def _learn_without_training(learner: Learner[Any], loader: Loader) -> None:
     config = learner.config
     with scoring(learner):
+        learner.learn_base(_base_views(loader))
         if config.needs_parts:
             marked = in_turns(loader.catalog.marked_classes(config), config.seed)
             learner.learn_parts(lambda count: loader.test_views(marked[:count]))
@@ -59,7 +80,7 @@ def _test(learner: Learner[Any], loader: Loader) -> list[int]:
     if config.classifies:
         return classify_correct(learner, loader, "novel")
     episodes = episodes_of(loader.catalog, "novel", config)
-    return count_correct(learner, loader, episodes, config.shots)
+    return count_correct(learner, loader, episodes, config.tested_shots)
 
 
 @dataclass(frozen=True)
@@ -70,6 +91,8 @@ class Trainer:
     report: Callable[[Trial, Point], None] = lambda trial, point: None
     # Wraps the work of a timed trial, and raises if it did not have the hardware to itself.
     alone: Callable[[Config], AbstractContextManager[object]] = _unwatched
+    # For evaluations with a test_dataset.
+    test_catalog: Catalog | None = None
 
     def train(self, trial: Trial) -> TrainingRecord:
         if record := self.storage.training(trial):
@@ -89,6 +112,8 @@ class Trainer:
         learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
         for trunk in trunks_in(learner):
             trunk.fetch()
+        if config.init:
+            start_from(config.init, learner.backbones())
         if trial.parent:
             learner.inherit(self._model(trial.parent))
         loader = Loader(catalog, config, self.device)
@@ -119,18 +144,28 @@ class Trainer:
     def _model(self, trial: Trial, config: Config | None = None) -> Learner[Any]:
         return load_model(self.storage.model(trial), config, self.storage.files)
 
-    def _load(self, evaluation: Evaluation) -> tuple[Learner[Any], Loader]:
-        learner = self._model(evaluation.trial, evaluation.config)
-        return place(learner, self.device), Loader(self.catalog, evaluation.config, self.device)
+    def _load(self, evaluation: Evaluation, catalog: Catalog) -> tuple[Learner[Any], Loader]:
+        config = evaluation.config
+        learner = self._model(evaluation.trial, config)
+        foreign = config.needs_parts and catalog.part_names != self.catalog.part_names
+        loader = Loader(catalog, config, self.device, learner.part_count if foreign else 0)
+        return place(learner, self.device), loader
+
+    def _tested_on(self, evaluation: Evaluation) -> Catalog:
+        if not evaluation.config.crosses_domains:
+            return self.catalog
+        if not self.test_catalog or self.test_catalog.fingerprint != evaluation.test_fingerprint:
+            raise ValueError(f"test_catalog must be that of {evaluation.config.test_dataset}")
+        return self.test_catalog
 
     def validate(self, evaluation: Evaluation) -> float:
         """The kept checkpoint's validation accuracy, scored this evaluation's way."""
         record, trained_as = self.train(evaluation.trial), evaluation.trial.config
-        test_size = {key: getattr(trained_as, key) for key in ("test_episodes", "test_queries")}
-        if replace(evaluation.config, **test_size) == trained_as:
+        usual_test = {key: getattr(trained_as, key) for key in OF_THE_TEST}
+        if replace(evaluation.config, **usual_test) == trained_as:
             return record.val_accuracy
         with advice_on_memory(evaluation.config, self.device):
-            return _validator(*self._load(evaluation))()
+            return _validator(*self._load(evaluation, self.catalog))()
 
     def evaluate(self, evaluation: Evaluation) -> EvaluationRecord:
         """The only place where novel classes, or classification's test images, are read."""
@@ -163,7 +198,7 @@ class Trainer:
     ) -> EvaluationRecord:
         config = evaluation.config
         with advice_on_memory(config, self.device):
-            learner, loader = self._load(evaluation)
+            learner, loader = self._load(evaluation, self._tested_on(evaluation))
             with self._watching(config):
                 started = time.monotonic()
                 correct = _test(learner, loader)
@@ -181,7 +216,7 @@ class Trainer:
             stage_seconds=[stage.seconds for stage in stages],
             test_seconds=test_seconds,
             hardware=" then ".join(dict.fromkeys(used)),
-            queries_an_episode=1 if config.classifies else config.ways * config.test_queries,
+            queries_an_episode=1 if config.classifies else config.tested_ways * config.test_queries,
             correct=correct,
             scores=scores,
             pictures=pictures,

@@ -12,7 +12,8 @@ from scipy import stats
 
 from orchestrator.manifest import Cell, Comparison, DataSummary, TableManifest
 from orchestrator.rendering import claim_formats
-from orchestrator.rendering.table_formats import to_latex, to_markdown
+from orchestrator.rendering.latex import to_latex
+from orchestrator.rendering.table_formats import to_markdown
 from orchestrator.tables.aggregate import compile_table
 from orchestrator.tables.intervals import Estimate, holm
 from orchestrator.tables.verdicts import judge

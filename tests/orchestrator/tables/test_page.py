@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from orchestrator.manifest import Manifest
+from orchestrator.rendering.latex import to_latex
 from orchestrator.rendering.page import to_html
-from orchestrator.rendering.table_formats import to_csv, to_latex
+from orchestrator.rendering.table_formats import to_csv
 from orchestrator.tables.aggregate import compile_table
 from tests.orchestrator.tables.test_claims import table_of
 

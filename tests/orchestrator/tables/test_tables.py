@@ -15,8 +15,9 @@ from rich.console import Console
 from orchestrator.manifest import Cell, DataSummary, Manifest, TableManifest
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.sweep_file import load_sweep
+from orchestrator.rendering.latex import to_latex
 from orchestrator.rendering.results import Results
-from orchestrator.rendering.table_formats import print_table, to_csv, to_latex, to_markdown
+from orchestrator.rendering.table_formats import print_table, to_csv, to_markdown
 from orchestrator.tables.aggregate import compile_table
 from orchestrator.tables.intervals import mean_and_interval
 from orchestrator.tables.recall import recall

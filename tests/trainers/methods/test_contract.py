@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from tests.helpers import VARIANTS, evaluate, tiny, write_mini_imagenet
+from tests.helpers import TRAINED, VARIANTS, evaluate, tiny, write_mini_imagenet
 from trainers import contract
 from trainers.data.benchmarks.synthetic import IMAGES_A_CLASS
 from trainers.data.datasets import open_dataset
@@ -18,6 +18,7 @@ CASES = [
     *((name, "conv4", size) for size in (32, 84) for name in VARIANTS),
     *((name, "resnet10", 48) for name in VARIANTS),
     *((name, "resnet50", 32) for name in ("protonet", "fewxat", "comet")),
+    *((x, net, 32) for net in ("resnet12", "wrn28_10") for x in ("protonet", "fewxat", "frn")),
 ]
 
 
@@ -26,7 +27,7 @@ def spread(cases):
     for number, case in enumerate(cases):
         for turn, check in enumerate(contract.CHECKS):
             smallest = case[1:] == ("conv4", 32)
-            plain = smallest and len(VARIANTS[case[0]]) == 1
+            plain = smallest and case[0] in TRAINED
             # The first check trains three times, and the last two are on the slow stand-in.
             its_turn = turn == 1 + number % (len(contract.CHECKS) - 3)
             quick = plain or (its_turn and (smallest or case[0] in ONE_OF_A_KIND))
@@ -56,7 +57,7 @@ def test_the_contract_with_the_folded_first_block(name, check, tmp_path):
 # These compare by weights that they have yet to learn, so a perfect view does not suffice.
 LEARNT_COMPARISONS = {
     *("baselinepp", "maml", "first-order", "relationnet"),
-    *("matchingnet", "small-context", "metaoptnet"),
+    *("matchingnet", "small-context", "metaoptnet", "feat", "frn"),
 }
 
 

@@ -174,6 +174,12 @@ def shuffled(views):
 
 BASELINES = {
     "protonet": (100, {}),
+    "base_classifier": (150, {"batch_size": 25}),
+    # From random weights, so that the method's own loss has to do all the teaching.
+    **dict.fromkeys(
+        ("meta_baseline", "feat", "frn", "deepbdc"),
+        (100, {"pretrain_ratio": 0, "finetune_ratio": 1, "finetune_lr": 5e-3}),
+    ),
     "baselinepp": (150, {"cosine_scale": 10}),
     "matchingnet": (100, {"cosine_scale": 10}),
     "metaoptnet": (100, {}),

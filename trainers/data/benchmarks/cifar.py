@@ -1,7 +1,6 @@
 """CIFAR-FS and FC100: two splits of CIFAR-100's classes, over its train and test images."""
 
 import hashlib
-import pickle
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,44 +10,17 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from trainers.common.digests import digest
+from trainers.data.benchmarks.number_pickles import read_numbers
 from trainers.data.catalog import Catalog
 from trainers.data.photos.class_folders import listed_classes, shipped_splits
 from trainers.data.photos.photo_catalog import Photos
-from trainers.errors import Refusal
 
 SIDE = 32
 
 
-def _byte_type(kind: str, *_: object) -> np.dtype[np.uint8]:
-    if kind != "u1":
-        raise pickle.UnpicklingError(f"it holds an array of {kind}, not of bytes")
-    return np.dtype(np.uint8, copy=True)
-
-
-class _ArraysOnly(pickle.Unpickler):
-    """The official files are pickles. This builds their arrays of bytes, and runs nothing else."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        allowed = {
-            "numpy.core.multiarray._reconstruct": np.empty(0).__reduce__()[0],
-            "numpy.ndarray": np.ndarray,
-            "numpy.dtype": _byte_type,
-        }
-        if f"{module}.{name}" not in allowed:
-            raise pickle.UnpicklingError(f"it asks for {module}.{name}")
-        return allowed[f"{module}.{name}"]
-
-
 def _read(path: Path, *keys: str) -> list[Any]:
-    try:
-        with path.open("rb") as stream:
-            content = _ArraysOnly(stream, encoding="latin1").load()
-        return [content[key] for key in keys]
-    except (OSError, EOFError, LookupError, TypeError, ValueError, pickle.UnpicklingError) as error:
-        raise Refusal(
-            f"{path} is not the official CIFAR-100 file: {error}. Unpack cifar-100-python.tar.gz "
-            "again."
-        ) from error
+    remedy = "Unpack cifar-100-python.tar.gz again."
+    return read_numbers(path, list(keys), "the official CIFAR-100 file", remedy)
 
 
 class OfficialCifar(Catalog):

@@ -8,12 +8,12 @@ from trainers.data.benchmarks.cifar import open_cifar
 from trainers.data.benchmarks.cub import open_cub
 from trainers.data.benchmarks.download import Archive
 from trainers.data.benchmarks.mini_imagenet import open_mini_imagenet
-from trainers.data.benchmarks.synthetic import Synthetic
+from trainers.data.benchmarks.synthetic import Synthetic, SyntheticDusk
+from trainers.data.benchmarks.tiered_imagenet import open_tiered_imagenet
 from trainers.data.catalog import Catalog
 from trainers.data.photos.class_folders import listed_classes
 from trainers.data.photos.photo_catalog import Photos
 
-SYNTHETIC = "synthetic"
 IMAGENET_FORM = "or ImageNet's train/ folder, as imagenet/train"
 
 
@@ -63,7 +63,8 @@ def _imagenet_subset(title: str, folders: tuple[str, ...], size: tuple[int, int]
 
 
 DATASETS = {
-    SYNTHETIC: DatasetKind("synthetic", lambda name, _: Synthetic(name)),
+    "synthetic": DatasetKind("synthetic", lambda name, _: Synthetic(name)),
+    "synthetic_dusk": DatasetKind("synthetic dusk", lambda name, _: SyntheticDusk(name)),
     "cub": DatasetKind(
         "CUB",
         open_cub,
@@ -83,6 +84,15 @@ DATASETS = {
         "images/ with train.csv, val.csv and test.csv, or a folder of images for each class, "
         f"such as n01532829/, {IMAGENET_FORM}",
         (100, 60_000),
+        within_imagenet=True,
+    ),
+    "tiered_imagenet": DatasetKind(
+        "tieredImageNet",
+        open_tiered_imagenet,
+        ("tiered-imagenet",),
+        "train_images.npz with train_labels.pkl, and the same for val and test, or a folder of "
+        f"images for each class, such as n01530575/, {IMAGENET_FORM}",
+        (608, 779_165),
         within_imagenet=True,
     ),
     "cifar_fs": _cifar("CIFAR-FS"),

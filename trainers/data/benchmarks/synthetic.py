@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
 from trainers.common.digests import digest
 from trainers.data.catalog import Catalog, Split
@@ -24,6 +24,7 @@ CLASSES: dict[Split, int] = {"base": 64, "validation": 12, "novel": 20}
 HUES = 6
 HIDDEN_SHARE = 0.08
 STROKES = 14
+DUSK_LIGHT, DUSK_BLUR = (120, 140, 210), 2
 
 # From the creature's centre in pixels, with its head at the top.
 LAYOUT = {
@@ -103,3 +104,16 @@ class Synthetic(Catalog):
             else:
                 _draw_part(draw, name, parts[row, 0], parts[row, 1], fill)
         return image, parts.astype(np.float32)
+
+
+class SyntheticDusk(Synthetic):
+    """A second domain: the same creatures, blurred and in a dim blue light."""
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([super().fingerprint, DUSK_LIGHT, DUSK_BLUR])
+
+    def read(self, index: int) -> tuple[Image.Image, NDArray[np.float32]]:
+        image, parts = super().read(index)
+        dimmed = ImageChops.multiply(image, Image.new("RGB", image.size, DUSK_LIGHT))
+        return dimmed.filter(ImageFilter.BoxBlur(DUSK_BLUR)), parts

@@ -1,5 +1,6 @@
 """A user's own folder as a data set, with its splits and its marks of parts."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +8,37 @@ import numpy as np
 from trainers.common.digests import digest
 from trainers.common.words import counted
 from trainers.data.catalog import SPLITS, Split
+from trainers.data.episodes import USUAL_WAYS
+from trainers.data.photos.class_folders import SPLIT_FOLDERS, plain_name
+from trainers.data.photos.csv_table import NoHeader, naming, plain, read_table
+from trainers.data.photos.images import is_image
 from trainers.data.photos.labelled_folder import LabelledFolder, read_folder
 from trainers.data.photos.parts_file import Parts, read_parts
 from trainers.data.photos.photo_catalog import PhotoClass, Photos
-from trainers.errors import Refusal
+from trainers.errors import Refusal, unknown
 
 SPLIT_SEED = 7004
-USUAL_WAYS = 5
+SPLIT_FILE = "splits.csv"
+SPLIT_COLUMNS = {"class": ["class", "label"], "split": ["split"]}
+
+
+def read_splits(file: Path, classes: Iterable[str]) -> dict[str, Split]:
+    """Of those of `classes` that it lists. Raises NoHeader if it is a file of another kind."""
+    names, splits = list(classes), dict[str, Split]()
+    spelled = {plain(name): name for name in names} | {name: name for name in names}
+    with naming(file):
+        for line, row in read_table(file, SPLIT_COLUMNS).rows:
+            if any(is_image(Path(cell)) for cell in row.values()):
+                raise NoHeader(f"line {line} names an image, and only classes can be split.")
+            if not (name := spelled.get(row["class"]) or spelled.get(plain(row["class"]))):
+                raise Refusal(f"line {line}: {unknown('class', row['class'], names)}")
+            if not (split := SPLIT_FOLDERS.get(plain_name(row["split"]))):
+                raise Refusal(f"line {line}: {unknown('split', row['split'], SPLITS)}")
+            if splits.setdefault(name, split) != split:
+                raise Refusal(f"line {line}: {name!r} is already in {splits[name]}. Keep one.")
+        if not splits:
+            raise Refusal("it lists no class. Add a line for each, or delete the file.")
+    return splits
 
 
 def _complete(given: dict[str, Split | None]) -> dict[str, Split]:
@@ -43,8 +68,13 @@ class OwnPhotos(Photos):
 
     def __init__(self, name: str, root: Path) -> None:
         folder = read_folder(root, name)
-        images, self.notices, self.class_leak = folder.photos, folder.notices, _class_leak(folder)
-        given = {c: folder.splits.get(x[0]) if x else None for c, x in folder.classes.items()}
+        self.notices = folder.notices
+        listed = self._follow_split_file(folder, root)
+        images, self.class_leak = folder.photos, _class_leak(folder)
+        given = {
+            c: listed.get(c) or (folder.splits.get(x[0]) if x else None)
+            for c, x in folder.classes.items()
+        }
         if self.class_leak:
             given = dict.fromkeys(given)
             self.image_splits = np.array(
@@ -64,6 +94,23 @@ class OwnPhotos(Photos):
         )
         if parts and len(parts.points) < len(images):
             self.marked = np.array([path in parts.points for path in images])
+
+    def _follow_split_file(self, folder: LabelledFolder, root: Path) -> dict[str, Split]:
+        """Leaves `folder` with the classes that the file lists, and with no split folders."""
+        if not (file := next((x for x in root.iterdir() if x.name.lower() == SPLIT_FILE), None)):
+            return {}
+        try:
+            listed = read_splits(file, folder.classes)
+        except NoHeader as refusal:
+            # It may split the images, for another tool.
+            self.notices.append(f"Warning: no split by class is read. {refusal}")
+            return {}
+        if others := sorted(folder.classes.keys() - listed.keys()):
+            count = f"{len(others)} of the classes"
+            self.notices.append(f"{file} leaves out {count}, such as {others[0]!r}.")
+        folder.classes = {name: files for name, files in folder.classes.items() if name in listed}
+        folder.splits, self.caveat = {}, f"split by its {SPLIT_FILE}"
+        return listed
 
     def _read_marks(self, file: Path | None, images: list[Path]) -> Parts | None:
         try:

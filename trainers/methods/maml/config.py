@@ -9,6 +9,9 @@ from trainers.options import option
 class MAMLConfig(DistanceFreeConfig):
     method = "maml"
     revision = 1
+    # Batch norm takes its statistics from the queries, at test too.
+    transductive = True
+    has_fixed_ways = True
 
     inner_steps: int = option(5, "SGD steps on the support", least=1, most=1000, paper=5)
     inner_lr: float = option(0.01, "learning rate of those steps", above=0, paper=0.01)

@@ -15,8 +15,7 @@ from trainers.methods.maml.config import MAMLConfig
 
 
 class MAML(Learner[MAMLConfig]):
-    # Batch norm takes its statistics from the queries, at test too.
-    transductive = True
+    transductive = MAMLConfig.transductive
 
     def __init__(self, config: MAMLConfig, part_count: int) -> None:
         super().__init__(config, part_count)
@@ -24,6 +23,9 @@ class MAML(Learner[MAMLConfig]):
         (features,) = output_shape(encoder, config.image_size)
         self.network = nn.Sequential(encoder, nn.Linear(features, config.ways))
         replace_all_batch_norm_modules_(self.network)
+
+    def backbones(self) -> list[nn.Module]:
+        return [self.network[0]]
 
     def embed(self, views: Views) -> Embeddings:
         """The images themselves, channels last: every episode has an encoder of its own."""

@@ -9,7 +9,9 @@ import hashlib
 import importlib
 import sys
 import traceback
-from dataclasses import Field, dataclass, fields
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import Field, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -23,8 +25,10 @@ from trainers.data.cache import cache_root
 from trainers.errors import Refusal
 from trainers.methods import shipped_methods
 from trainers.options import options_of
+from trainers.plugins.meaning import meaning_of
 
 MAX_BYTES = 5_000_000
+LATER_BACKBONES = {"resnet12", "wrn28_10"}
 RESERVED = {*sys.stdlib_module_names, "orchestrator", "search_spaces", "trainers"}
 
 
@@ -34,10 +38,21 @@ class Plugin:
     folder: Path
     # By the path that an import finds each at.
     sources: dict[str, bytes]
+    # What stands for it in ids, where that is not `meaning`.
+    known_as: str = ""
 
     @cached_property
     def digest(self) -> str:
         return digest({path: hashlib.sha256(s).hexdigest() for path, s in self.sources.items()})
+
+    @cached_property
+    def meaning(self) -> str:
+        """A digest that only a real edit changes."""
+        return digest({path: meaning_of(source) for path, source in self.sources.items()})
+
+    @property
+    def identity(self) -> str:
+        return self.known_as or self.meaning
 
 
 _installed: dict[str, Plugin] = {}
@@ -88,8 +103,40 @@ def read(entry: str, beside: Path = Path()) -> Plugin:
     return Plugin(module, folder, sources)
 
 
+def _snapshots() -> Path:
+    return cache_root() / "plugins"
+
+
+def earlier_digests(plugin: Plugin) -> list[str]:
+    """What a release that hashed the bytes called it, or a snapshot of it with other comments."""
+    found = [plugin.digest]
+    for root in sorted(_snapshots().glob("*")):
+        with suppress(OSError, SyntaxError, ValueError):
+            other = replace(plugin, sources={x: (root / x).read_bytes() for x in plugin.sources})
+            found += [other.digest] if other.meaning == plugin.meaning else []
+    return list(dict.fromkeys(found))
+
+
+def know_as(plugin: Plugin, earlier: str) -> None:
+    """Makes one of `earlier_digests` stand for an installed plugin in ids, or with "" none."""
+    _installed[plugin.module] = plugin = replace(plugin, known_as=earlier)
+    for known in (registry.METHODS, registry.BACKBONES):
+        own = {name: each for name, each in known.items() if each.plugin == plugin.module}
+        known.update({name: replace(own[name], digest=plugin.identity) for name in own})
+
+
+def keep_ids_if(is_stored: Callable[[], bool]) -> None:
+    """Gives a plugin the earlier digest under which `is_stored` holds, if it has one."""
+    for plugin in installed():
+        for earlier in (plugin.known_as, *earlier_digests(plugin)):
+            know_as(plugin, earlier)
+            if is_stored():
+                return
+        know_as(plugin, plugin.known_as)
+
+
 def _import(plugin: Plugin) -> ModuleType:
-    root = cache_root() / "plugins" / plugin.digest
+    root = _snapshots() / plugin.digest
     for path, source in plugin.sources.items():
         if not (root / path).exists():
             with atomic(root / path) as draft:
@@ -154,9 +201,12 @@ def _declared(plugin: Plugin) -> tuple[dict[str, registry.Added], dict[str, regi
     for config in methods:
         _check_config(config)
     return (
-        {c.method: registry.Added(plugin.module, plugin.digest, (c, methods[c])) for c in methods},
         {
-            name: registry.Added(plugin.module, plugin.digest, (each,))
+            c.method: registry.Added(plugin.module, plugin.identity, (c, methods[c]))
+            for c in methods
+        },
+        {
+            name: registry.Added(plugin.module, plugin.identity, (each,))
             for name, each in backbones.items()
         },
     )
@@ -166,11 +216,14 @@ def install(plugin: Plugin) -> None:
     """Makes its methods and backbones known in this process, in place of any earlier version's."""
     earlier = _installed.get(plugin.module)
     if earlier and earlier.digest == plugin.digest:
+        know_as(plugin, plugin.known_as)
         return
     methods, backbones = _declared(plugin)
-    shipped_backbones = get_args(options_of(Config)["backbone"].kind)
+    # A plugin keeps a name that it could have had before this project took it.
+    shipped_backbones = set(get_args(options_of(Config)["backbone"].kind)) - LATER_BACKBONES
+    own = {x for x in shipped_methods() if not registry.shipped_config(x).yields_to_plugins}
     for kind, new, known, shipped in (
-        ("method", methods, registry.METHODS, shipped_methods()),
+        ("method", methods, registry.METHODS, own),
         ("backbone", backbones, registry.BACKBONES, shipped_backbones),
     ):
         for name in [name for name in known if known[name].plugin == plugin.module]:
@@ -186,7 +239,9 @@ def install(plugin: Plugin) -> None:
 
 def load_plugin(entry: str, beside: str | Path = Path()) -> None:
     """Makes a module's methods and backbones known. `entry` is [folder/]module, from `beside`."""
-    install(read(entry, Path(beside)))
+    plugin = read(entry, Path(beside))
+    same = (each.known_as for each in installed() if each.meaning == plugin.meaning)
+    install(replace(plugin, known_as=next(same, "")))
 
 
 load = load_plugin

@@ -1,0 +1,1 @@
+"""Looking after a store: what its sweeps are doing, and what its trials take up."""

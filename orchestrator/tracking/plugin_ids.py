@@ -1,0 +1,23 @@
+"""Keeping a plugin's stored results from releases that named it by its bytes."""
+
+from orchestrator.tracking.mlflow_store import PLUGIN_TAG, TRIALS, Store
+from trainers import plugins
+
+# Followed by the digest of a plugin's meaning. It holds the digest under which its trials lie.
+KNOWN_AS_TAG = "plugin."
+
+
+def keep_earlier_ids(store: Store) -> None:
+    """Names each loaded plugin as the store's trials do, and notes that there for later edits."""
+    experiment = store.experiment(TRIALS)
+    noted = experiment.tags if experiment else {}
+
+    def has_trials(digest: str) -> bool:
+        return any(store.runs(TRIALS, where=f"tags.{PLUGIN_TAG} LIKE '%{digest}%'"))
+
+    for plugin in plugins.installed():
+        tag = KNOWN_AS_TAG + plugin.meaning
+        earlier = noted.get(tag) or next(filter(has_trials, plugins.earlier_digests(plugin)), "")
+        plugins.know_as(plugin, earlier)
+        if experiment and earlier and tag not in noted:
+            store.client.set_experiment_tag(experiment.experiment_id, tag, earlier)

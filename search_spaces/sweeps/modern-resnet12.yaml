@@ -1,0 +1,13 @@
+version: 1
+title: Baselines since 2019, on ResNet-12
+extends: modern-baselines
+options:
+  backbone: resnet12
+  optimizer: sgd
+  lr: 0.05
+  weight_decay: 5e-4
+  schedule: steps
+  warmup: 0.02
+columns:
+  dataset: [mini_imagenet, tiered_imagenet, cub]
+  test_shots: [1, 5]

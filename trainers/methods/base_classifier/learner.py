@@ -1,0 +1,68 @@
+"""Pretraining on the base classes, and what the methods that build on it share."""
+
+from typing import Any, TypeVar
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from trainers.backbones import backbone
+from trainers.backbones.base import Backbone, output_shape
+from trainers.backbones.initial_weights import fill
+from trainers.data.views import Views
+from trainers.methods.base import Embeddings, EncoderLearner, Episode, Learner
+from trainers.methods.base_classifier.config import BaseClassifierConfig, OnBaseClassifierConfig
+from trainers.methods.losses import cross_entropy
+
+Options = TypeVar("Options", bound=OnBaseClassifierConfig)
+# Layers that start from nothing learn this much faster than the pretrained ones.
+NEW_LAYERS_FACTOR = 10
+
+
+def cosines(queries: Tensor, prototypes: Tensor) -> Tensor:
+    """[episodes, n, features] and [episodes, ways, features] to [episodes, n, ways]."""
+    return F.normalize(queries, dim=-1) @ F.normalize(prototypes, dim=-1).mT
+
+
+class BaseClassifier(EncoderLearner[BaseClassifierConfig]):
+    """Scored by cosines to class means, it is the Classifier-Baseline of Chen et al., 2021."""
+
+    def add_classes(self, count: int) -> None:
+        self.head = nn.Linear(self.feature_count, count)
+
+    def losses(self, episode: Episode) -> dict[str, Tensor]:
+        views = episode.views
+        return cross_entropy(self.head(self.encoder(views.images)[None]), views.labels)
+
+    def score(self, support: Tensor, queries: Tensor) -> Tensor:
+        return 10 * cosines(queries, support.mean(dim=2))
+
+
+class OnBaseClassifier(Learner[Options]):
+    """It starts from the pretrained encoder, which stays frozen unless the method trains."""
+
+    def __init__(self, config: Options, part_count: int) -> None:
+        super().__init__(config, part_count)
+        self.encoder = self.make_encoder(backbone(config))
+        self.feature_count = output_shape(self.encoder, config.image_size)[0]
+        if not config.trains:
+            self.freeze(self.encoder)
+
+    def make_encoder(self, layers: Backbone) -> nn.Module:
+        return layers.encoder()
+
+    def inherit(self, first_stage: Learner[Any]) -> None:
+        fill(self.encoder, first_stage.get_submodule("encoder").state_dict(), "The first stage")
+
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        return dict.fromkeys({*self.parameters()} - {*self.encoder.parameters()}, NEW_LAYERS_FACTOR)
+
+    def features(self, images: Tensor) -> Tensor:
+        features: Tensor = self.encoder(images)
+        return features
+
+    def embed(self, views: Views) -> Embeddings:
+        features = self.features(views.images)
+        return Embeddings(features, features)
+
+
+LEARNER = BaseClassifier
