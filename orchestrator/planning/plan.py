@@ -193,9 +193,8 @@ def make_plan(
     configs = [config for config in configs_of(grids) if keep.matches(config.values())]
     again = Filter.read("--redo", redo, [config.values() for config in configs])
 
-    catalogs = open_datasets(
-        dict.fromkeys(x for each in configs for x in each.datasets), data, download
-    )
+    names = dict.fromkeys(name for config in configs for name in config.datasets)
+    catalogs = open_datasets(names, data, download, not any(x.crosses_domains for x in configs))
     grids = [adapt(grid, budget, catalogs, tell) for grid in grids]
     configs = [config for config in configs_of(grids) if keep.matches(config.values())]
     for name, catalog in catalogs.items():

@@ -43,4 +43,4 @@ def metric_suffix(evaluation: Evaluation) -> str:
     """Such as ".test_queries-8": the scoring options that are not at their defaults."""
     words = "".join(f".{name}-{show(value)}" for name, value in evaluation.scoring.items())
     # A test_dataset may be a path, and MLflow takes few characters in a name.
-    return words if re.fullmatch(r"[\w.-]{0,200}", words) else f".{evaluation.id}"
+    return words if re.fullmatch(r"[\w. :-]{0,200}", words) else f".{evaluation.id}"

@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -193,7 +194,11 @@ def test_results_stored_under_a_plugins_bytes_stay_valid_through_a_comment(
     alone += [flag.removeprefix("--set=") for flag in tiny_flags()]
     file = repo / "cosine_prototypes.py"
     with monkeypatch.context() as released:
-        released.setattr(plugins.Plugin, "meaning", property(lambda plugin: plugin.digest))
+        # As a release that named it by its bytes. Workers are told what it is known as.
+        released.setattr(plugins, "know_as", lambda plugin, earlier: None)
+        released.setattr(
+            plugins, "install", lambda x, run=plugins.install: run(replace(x, known_as=x.digest))
+        )
         sweep(tmp_path, *command)
         train(tmp_path, *alone)
     (run,) = runs_in(tmp_path)

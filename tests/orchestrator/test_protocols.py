@@ -46,8 +46,9 @@ def test_three_test_shots_and_a_second_data_set_train_once(tmp_path, shared_ray)
     rows = pd.read_parquet(tmp_path / "results" / "row" / "evaluations.parquet")
     found = rows.set_index(["test_dataset", "test_shots"])["accuracy"]
     assert found["synthetic", 10] > found["synthetic", 1] != found["synthetic_dusk", 1]
-    assert run.data.metrics["test_accuracy"] == found["synthetic", 2]
-    assert run.data.metrics["test_accuracy.test_shots-10"] == found["synthetic", 10]
+    size = "test_episodes-40.test_queries-2"
+    assert run.data.metrics[f"test_accuracy.{size}"] == found["synthetic", 2]
+    assert run.data.metrics[f"test_accuracy.test_shots-10.{size}"] == found["synthetic", 10]
     for words in (
         "2-way 1-shot or 2-shot or 10-shot",
         "training are 2-way 2-shot",
@@ -119,7 +120,7 @@ def test_a_test_that_cannot_be_made_is_refused_before_training(tmp_path, options
     write_mini_imagenet(tmp_path / "data", images=4)
     write_own(tmp_path / "mine", ["Creature 1"], 1, 0)
     (tmp_path / "mine" / "splits.csv").write_text("class,split\nCreature 1,novel")
-    flags = [x.removeprefix("--set=") for x in tiny_flags()]
+    flags = [x.removeprefix("--set=") for x in tiny_flags(dataset="synthetic")]
     assert message in train(tmp_path, *flags, *options.split(), status=2).stderr
     assert not list(tmp_path.glob("trials/*/*.pt"))
 

@@ -45,12 +45,12 @@ def another_value(declared):
 def test_each_option_reaches_the_ids_that_its_role_says(method):
     usual = evaluation(method)
     for name, declared in options_of(config_class(method)).items():
-        if name == "dataset" or (value := another_value(declared)) == declared.default:
-            continue
         # Their values are no numbers, or they count only with others. Each has a test of its own.
         if name in ("init", "milestones", "test_dataset") or (
             name.endswith("_ways") and usual.config.has_fixed_ways
         ):
+            continue
+        if name == "dataset" or (value := another_value(declared)) == declared.default:
             continue
         if name == "test_classes" or (name == "task" and not usual.config.can_classify):
             continue

@@ -113,8 +113,13 @@ def _obtainable(name: str, data: Path) -> download.Archive | None:
     return None if _pickled_copy(name, data) else kind.archive
 
 
-def open_datasets(names: Iterable[str], data: Path, fetch: bool) -> dict[str, Catalog]:
-    """With `fetch`, downloads what it can, unless another set is missing too."""
+def open_datasets(
+    names: Iterable[str], data: Path, fetch: bool, apart: bool = True
+) -> dict[str, Catalog]:
+    """With `fetch`, downloads what it can, unless another set is missing too.
+
+    `apart` is false if some trial needs two of them, so that none can be run alone.
+    """
     names, catalogs, missing = list(names), {}, {}
     for name in names:
         try:
@@ -139,7 +144,7 @@ def open_datasets(names: Iterable[str], data: Path, fetch: bool) -> dict[str, Ca
         missing |= {name: f"{missing[name]} A run with --download fetches it." for name in archives}
     if missing:
         rest = ",".join(name for name in names if name not in missing)
-        skip = [f"To run the rest, add --only dataset={rest}"] if rest else []
+        skip = [f"To run the rest, add --only dataset={rest}"] if rest and apart else []
         raise MissingData("\n".join([*missing.values(), *skip]))
     return {name: catalogs[name] for name in names}
 

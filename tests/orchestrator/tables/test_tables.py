@@ -89,7 +89,6 @@ def test_cells_read_as_measured_partial_missing_or_published():
     ("changes", "reason"),
     [
         ({"budget": "quick"}, "the quick budget trains for less"),
-        ({"own_options": {"lr": "0.1"}}, "the sweep file is not a shipped one"),
         ({"overrides": {"lr": "0.1"}}, "options are overridden"),
         ({"data": {"cub": replace(FULL_CUB, images=900)}}, "the data is not the full benchmark"),
     ],

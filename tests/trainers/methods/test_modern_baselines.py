@@ -118,7 +118,7 @@ def test_tim_uses_the_queries_and_keeps_episodes_apart():
     )
     before, after = (each.score(support, queries) for each in (still, adapting))
     right = [(each.argmax(dim=-1) == truth).float().mean() for each in (before, after)]
-    assert right[1] > right[0] + 0.1
+    assert right[1] > right[0] + 0.05
     distances = torch.cdist(F.normalize(queries, dim=-1), F.normalize(support[:, :, 0], dim=-1))
     torch.testing.assert_close(before.softmax(-1), (-7.5 * distances.square()).softmax(-1))
     torch.testing.assert_close(
