@@ -13,10 +13,14 @@ from nbclient import NotebookClient
 
 import orchestrator
 import trainers
+from orchestrator.planning.grid import resolve_grids
+from orchestrator.planning.sweep_file import load_sweep
 from tests.encoders import publish
-from tests.helpers import ROOT, fewshot, python, tiny_flags
+from tests.helpers import ROOT, evaluate, fewshot, python, tiny, tiny_flags
 from trainers.config import DEFAULT_ENCODER
 from trainers.methods import method_names, option_names
+from trainers.storage.identity import Evaluation
+from trainers.training.budgets import load_budget
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/measured/*.md")]
 SCRIPTS = sysconfig.get_path("scripts")
@@ -143,3 +147,18 @@ def test_every_link_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors_in(target)):
                 broken.append(f"{page.name}: {file}#{anchor}")
     assert broken == []
+
+
+def test_the_protocols_file_trains_each_method_once(tmp_path):
+    (tmp_path / "mine.yaml").write_text(*blocks("protocols.md", "yaml"), encoding="utf-8")
+    (grid,) = resolve_grids(load_sweep(str(tmp_path / "mine.yaml")), load_budget("paper"), {}, 1)
+    trials = {Evaluation(cell.configs[0], "data", "other").trial.id for cell in grid.cells}
+    assert (len(grid.cells), len(trials)) == (18, 3)
+
+
+def test_the_plugin_pages_method_is_meta_baseline(tmp_path, own_plugins, synthetic):
+    (tmp_path / "mine.py").write_text(*blocks("plugins.md", "python"), encoding="utf-8")
+    trainers.load_plugin("mine", tmp_path)
+    mine, ours = (evaluate(tiny(name), synthetic, tmp_path) for name in ("mine", "meta_baseline"))
+    assert (mine[0].correct, mine[1].history) == (ours[0].correct, ours[1].history)
+    assert len(list(tmp_path.glob("*/model.pt"))) == 3

@@ -17,7 +17,8 @@ class Axis:
     @classmethod
     def around(cls, values: Iterable[float]) -> "Axis":
         low, *_, high = sorted([*values] * 2)
-        least_step = (high - low or abs(high) / 10 or 1) / (MOST_INTERVALS - 1)
+        # Rounded, since equal values may differ in their last digits.
+        least_step = (round(high - low, 6) or round(abs(high) / 10, 6) or 1) / (MOST_INTERVALS - 1)
         power = 10 ** math.floor(math.log10(least_step))
         step = next(each * power for each in (1, 2, 5, 10) if each * power >= least_step)
         first = math.floor(low / step)
