@@ -37,6 +37,7 @@ VARIANTS = {name: {"method": name} for name in TRAINED} | {
     "comet-distinct": {"method": "comet", "concept_backbone": "distinct"},
     "joint-locator": {"method": "incopon", "locator": "joint"},
     "map-agent": {"method": "fewxat_agent", "agent": "map"},
+    "dense-agent": {"method": "fewxat_agent", "agent": "dense"},
     "literal-agent": {"method": "fewxat_agent", "agent": "paper", "num_steps": 3},
     "literal-reward": {"method": "fewxat_agent", "reward": "paper", "num_steps": 3},
     "twelve-views": {"method": "fewxat_agent", "contrastive_views": 12},

@@ -370,6 +370,10 @@ class Config:
         return 1 if self.classifies else self.val_every
 
     @property
+    def takes_labelled_batches(self) -> bool:
+        return self.classifies or self.trains_on_batches
+
+    @property
     def images_a_batch(self) -> int:
         """For what trains on labelled batches."""
         return self.batch_size if self.classifies else self.ways * (self.shots + self.queries)

@@ -86,7 +86,7 @@ class Loader:
     def sample(self, split: Split, rng: np.random.Generator) -> Views:
         """What the method trains on: an episode, or a batch of any classes."""
         config = self.config
-        if not (config.classifies or config.trains_on_batches):
+        if not config.takes_labelled_batches:
             return self.episode(split, rng)
         order = rng.permutation(len(self.labelled(split).images))
         return self.batch(split, order[: config.images_a_batch])

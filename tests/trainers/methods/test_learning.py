@@ -219,3 +219,26 @@ def test_the_reward_teaches_an_agent_that_has_no_prior(tmp_path, monkeypatch):
     taught, rewards = covered(), agent_learner.image_rewards
     monkeypatch.setattr(agent_learner, "image_rewards", lambda *x: torch.rand_like(rewards(*x)))
     assert taught > covered() + 0.15
+
+
+def test_labels_teach_the_dense_agent_where_to_look(tmp_path):
+    def covered(cut):
+        agent = {"method": "fewxat", "agent": "dense", "image_size": 32, "train_episodes": 200}
+        loop = new_loop(load_budget("demo").resolve(agent).first_stage(), tmp_path)
+        if cut:
+            draw = loop.loader.sample
+            loop.loader.sample = lambda *given: shuffled(draw(*given))
+        while loop.state.step < loop.config.steps:
+            loop.step()
+        return telling_parts_covered(loop.learner.eval(), loop.loader)
+
+    assert covered(cut=False) > covered(cut=True) + 0.15
+
+
+def test_an_untrained_agent_has_no_first_stage_and_the_dense_one_no_joint_options():
+    def trial(**options):
+        return Evaluation(tiny("fewxat", agent="dense", **options), "data").trial
+
+    assert trial(reward="none").parent is None
+    assert trial(alpha=5, beta=0).id == trial().id != trial(agent_lr=0.1).id
+    assert not trial().config.takes_labelled_batches

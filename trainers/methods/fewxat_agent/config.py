@@ -5,6 +5,9 @@ from trainers.config import Config
 from trainers.errors import Inapplicable
 from trainers.options import option
 
+# Of training the agent together with a classifier of its strips.
+JOINT_OPTIONS = ("alpha", "beta", "gamma", "entropy", "contrastive_views", "temperature")
+
 
 @dataclass(frozen=True, kw_only=True)
 class AgentConfig(Config):
@@ -15,18 +18,21 @@ class AgentConfig(Config):
     can_classify = True
     takes_pretrained = True
     explains_by = "patches"
+    variants = ({"agent": "dense"},)
 
     step_size: int = option(3, "b: pixels that a patch moves in a step", least=1, most=512)
     num_steps: int = option(20, "K: steps that the agent takes", least=1, most=250)
     alpha: float = option(2.0, "weight of the policy loss", least=0, affects_pace=False)
     beta: float = option(0.1, "weight of the contrastive loss", least=0, affects_pace=False)
     gamma: float = option(1.0, "weight of the ProtoNet loss", least=0, affects_pace=False)
-    reward: Literal["image", "paper"] = option(
-        "image", "each image's own result, or a validation batch's accuracy", paper="paper"
+    reward: Literal["image", "paper", "none"] = option(
+        "image",
+        "each image's own result, a validation batch's accuracy, or no training",
+        paper="paper",
     )
-    agent: Literal["contrast", "map", "paper"] = option(
+    agent: Literal["contrast", "map", "dense", "paper"] = option(
         "contrast",
-        "start from what differs from the border, start from nothing, or the paper's network",
+        "start from a prior, learn by reward or from every place at once, or the paper's network",
         paper="paper",
     )
     contrast_weight: float = option(
@@ -45,13 +51,26 @@ class AgentConfig(Config):
         super().__post_init__()
         if not self.adapter_width:
             raise Inapplicable(f"{self.method} trains a classifier, so adapter_width cannot be 0.")
+        if self.agent == "dense" and self.reward == "paper":
+            raise Inapplicable("agent=dense samples no reward. Leave reward=paper out.")
+        if self.reward == "none" and self.method == AgentConfig.method:
+            raise Inapplicable(
+                f"reward=none leaves out the stage {self.method}. Use the whole method."
+            )
+
+    @property
+    def takes_labelled_batches(self) -> bool:
+        trains_the_agent = self.method == AgentConfig.method
+        return super().takes_labelled_batches or (trains_the_agent and self.agent == "dense")
 
     def unread(self) -> set[str]:
         contrastive = set() if self.beta else {"contrastive_views", "temperature"}
         overlap = {"overlap_penalty"} if self.agent == "paper" else set()
         prior = set() if self.agent == "contrast" else {"contrast_weight"}
+        joint = {*JOINT_OPTIONS} if self.agent == "dense" or self.reward == "none" else set()
+        joint |= {"reward"} if self.agent == "dense" and self.reward == "image" else set()
         # The agent is as wide as `width` on a pretrained encoder too.
-        return (super().unread() - {"width"}) | contrastive | overlap | prior
+        return (super().unread() - {"width"}) | contrastive | overlap | prior | joint
 
 
 CONFIG = AgentConfig

@@ -23,8 +23,6 @@ USUAL_PLACE = (0.5, 0.25)
 USUAL_SPREAD = 0.3
 # This much overlap_penalty divides the contrast under an earlier patch by e.
 PENALTY_UNIT = 6
-# The middle patch starts nearest to the lower half, so it takes what the others leave.
-ORDER = (0, 2, 1)
 
 
 def border_contrast(images: Tensor) -> Tensor:
@@ -45,11 +43,13 @@ def _bell(offsets: Tensor, spread: float) -> Tensor:
 class ContrastAgent(MapAgent):
     worth: Tensor
     left: Tensor
+    # The middle patch starts nearest to the lower half, so it takes what the others leave.
+    order = (0, 2, 1)
 
     def __init__(self, config: AgentConfig) -> None:
         super().__init__(config)
         # Untrained, it follows the prior alone.
-        nn.init.zeros_(self.scorer.get_parameter(f"{len(self.scorer) - 1}.weight"))
+        nn.init.zeros_([*self.scorer.parameters()][-1])
         size, side = config.image_size, patch_side(config.image_size)
         cells = self.view_size // STRIDE
         axis = (torch.arange(cells) + 0.5) * size / cells
@@ -64,9 +64,9 @@ class ContrastAgent(MapAgent):
         taken = 1 - max(math.exp(-config.overlap_penalty / PENALTY_UNIT), 1e-6)
         self.register_buffer("left", 1 - taken * inside, persistent=False)
 
-    def _choices(self, images: Tensor, scores: Tensor) -> list[Choice]:
+    def choices(self, images: Tensor, scores: Tensor) -> list[Choice]:
         contrast, choices = border_contrast(images), {}
-        for patch in ORDER:
+        for patch in self.order:
             prior = self.config.contrast_weight * (contrast @ self.worth[patch].T).log()
             log_probs = (prior + scores[:, :, patch]).log_softmax(dim=-1)
             goal = self.choose(log_probs)
@@ -74,6 +74,6 @@ class ContrastAgent(MapAgent):
             log_prior = (prior + self.reach[patch]).log_softmax(dim=-1)
             entropy = (log_probs.exp() * (log_prior - log_probs)).sum(dim=-1)
             steps = self._step_log_probs(patch, goal, log_probs)
-            choices[patch] = Choice(goal, steps, entropy.mean())
+            choices[patch] = Choice(goal, steps, entropy.mean(), log_probs)
             contrast = contrast * self.left[patch, goal]
         return [choices[patch] for patch in range(PATCHES)]

@@ -8,6 +8,7 @@ from trainers.methods.base import Episode
 from trainers.methods.fewxat_agent.config import AgentConfig
 from trainers.methods.fewxat_agent.contrast_agent import ContrastAgent
 from trainers.methods.fewxat_agent.contrastive import other_views, supcon_loss
+from trainers.methods.fewxat_agent.dense_agent import DenseAgent, DenseTraining
 from trainers.methods.fewxat_agent.map_agent import MapAgent
 from trainers.methods.fewxat_agent.paper_agent import PaperAgent
 from trainers.methods.fewxat_agent.rewards import image_rewards, reinforce_loss, rollout_advantages
@@ -16,7 +17,12 @@ from trainers.methods.losses import class_labels
 from trainers.methods.patches import PatchLearner, cut_strips
 
 PROJECTION_SIZE = 128
-AGENTS: dict[str, type[Agent]] = {"contrast": ContrastAgent, "map": MapAgent, "paper": PaperAgent}
+AGENTS: dict[str, type[Agent]] = {
+    "contrast": ContrastAgent,
+    "dense": DenseAgent,
+    "map": MapAgent,
+    "paper": PaperAgent,
+}
 
 
 def make_agent(config: AgentConfig) -> Agent:
@@ -98,4 +104,8 @@ class JointTraining(PatchLearner[AgentConfig]):
         return torch.stack(accuracies) / 100
 
 
-LEARNER = JointTraining
+def with_its_teacher(config: AgentConfig, part_count: int) -> PatchLearner[AgentConfig]:
+    return (DenseTraining if config.agent == "dense" else JointTraining)(config, part_count)
+
+
+LEARNER = with_its_teacher

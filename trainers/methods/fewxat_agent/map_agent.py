@@ -34,6 +34,7 @@ class Choice(NamedTuple):
     goal: Tensor  # [rollouts, n]
     step_log_probs: Tensor  # [rollouts, n, K]
     entropy: Tensor
+    goal_log_probs: Tensor  # [rollouts, n, goals]
 
 
 def plan_routes(goals: Tensor, config: AgentConfig) -> Tensor:
@@ -61,14 +62,29 @@ class MapAgent(Agent):
     routes: Tensor
     in_common: Tensor
     reach: Tensor
+    # In which the patches choose.
+    order = (0, 1, 2)
+    # Of overlap_penalty.
+    penalty_share = 1.0
 
     def __init__(self, config: AgentConfig) -> None:
         super().__init__(config)
         cells = min(config.image_size // STRIDE, MAX_CELLS)
         self.view_size = cells * STRIDE
         window = round(cells / 3)
-        channels = max(config.width // 2, 16)
-        self.scorer = nn.Sequential(
+        self.channels = max(config.width // 2, 16)
+        self.scorer = self.make_scorer(self.channels, cells, window)
+        axis = torch.linspace(0, last_corner(config.image_size), cells - window + 1).round().long()
+        goals = torch.cartesian_prod(axis, axis).flip(-1)
+        routes = plan_routes(goals, config)
+        gaps = (routes[:, :, -1] - goals).abs().amax(dim=-1)
+        reached = gaps <= gaps.amin(dim=1, keepdim=True).clamp(min=config.step_size)
+        self.register_buffer("routes", routes, persistent=False)
+        self.register_buffer("in_common", steps_in_common(routes), persistent=False)
+        self.register_buffer("reach", torch.where(reached, 0, OUT_OF_REACH), persistent=False)
+
+    def make_scorer(self, channels: int, cells: int, window: int) -> nn.Module:
+        return nn.Sequential(
             conv_norm(3, channels, stride=2),
             nn.ReLU(inplace=True),
             conv_norm(channels, channels, stride=2),
@@ -80,14 +96,6 @@ class MapAgent(Agent):
             nn.BatchNorm2d(channels),
             nn.Conv2d(channels, PATCHES, 1, bias=False),
         )
-        axis = torch.linspace(0, last_corner(config.image_size), cells - window + 1).round().long()
-        goals = torch.cartesian_prod(axis, axis).flip(-1)
-        routes = plan_routes(goals, config)
-        gaps = (routes[:, :, -1] - goals).abs().amax(dim=-1)
-        reached = gaps <= gaps.amin(dim=1, keepdim=True).clamp(min=config.step_size)
-        self.register_buffer("routes", routes, persistent=False)
-        self.register_buffer("in_common", steps_in_common(routes), persistent=False)
-        self.register_buffer("reach", torch.where(reached, 0, OUT_OF_REACH), persistent=False)
 
     def _step_log_probs(self, patch: int, goal: Tensor, log_probs: Tensor) -> Tensor:
         """[..., K]: each step's share of the mass that was left before it."""
@@ -96,27 +104,31 @@ class MapAgent(Agent):
         left = parting.flip(-1).cumsum(dim=-1).flip(-1)
         return left.log().diff(dim=-1)
 
-    def _choices(self, images: Tensor, scores: Tensor) -> list[Choice]:
+    def choices(self, images: Tensor, scores: Tensor) -> list[Choice]:
         """Of each patch, from the scorer's [rollouts, n, patches, goals]."""
         side, logits = patch_side(self.config.image_size), list(scores.unbind(dim=2))
-        choices = []
-        for patch in range(PATCHES):
+        choices, penalty = {}, self.penalty_share * self.config.overlap_penalty
+        for turn, patch in enumerate(self.order, 1):
             log_probs = logits[patch].log_softmax(dim=-1)
             goal = self.choose(log_probs)
             steps = self._step_log_probs(patch, goal, log_probs)
-            choices.append(Choice(goal, steps, entropy_of(log_probs).mean()))
-            for later in range(patch + 1, PATCHES):
+            choices[patch] = Choice(goal, steps, entropy_of(log_probs).mean(), log_probs)
+            for later in self.order[turn:]:
                 apart = (self.routes[later, :, -1] - self.routes[patch, goal, None, -1]).abs()
                 overlap = (1 - apart / side).clamp(min=0).prod(dim=-1)
-                logits[later] = logits[later] - self.config.overlap_penalty * overlap
-        return choices
+                logits[later] = logits[later] - penalty * overlap
+        return [choices[patch] for patch in range(PATCHES)]
 
-    def walk(self, images: Tensor, rollouts: int = 1) -> Walk:
+    def view_of(self, images: Tensor) -> Tensor:
         if self.view_size != self.config.image_size:
             images = nn.functional.interpolate(images, self.view_size, mode="bilinear")
+        return images
+
+    def walk(self, images: Tensor, rollouts: int = 1) -> Walk:
+        images = self.view_of(images)
         scores = self.scorer(images).flatten(2) + self.reach
-        choices = self._choices(images, scores.expand(rollouts, -1, -1, -1))
-        goals, steps, entropies = zip(*choices, strict=True)
+        choices = self.choices(images, scores.expand(rollouts, -1, -1, -1))
+        goals, steps, entropies, _ = zip(*choices, strict=True)
         return Walk(
             torch.stack([self.routes[patch, goal] for patch, goal in enumerate(goals)], dim=3),
             torch.stack(steps).sum(dim=0),
