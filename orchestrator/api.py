@@ -272,11 +272,13 @@ def sweep_state(
     return Snapshot(store).cells(recall(str(sweep), store.manifests(), budget, given, (), None))
 
 
-def clean_store(storage: str | Path = DEFAULT_FOLDER, *, delete: bool = False) -> "pd.DataFrame":
+def clean_store(
+    storage: str | Path = DEFAULT_FOLDER, *, delete: bool = False, searches: bool = False
+) -> "pd.DataFrame":
     """Each trial's bytes, and whether a table needs it. `delete` frees the models of the others."""
     opened = open_storage(str(storage))
     from orchestrator.housekeeping.disk_use import disk_use
     from orchestrator.tracking.mlflow_store import Store
 
     with stopping_at_outages():
-        return disk_use(Store(), opened, delete)
+        return disk_use(Store(), opened, delete, searches)

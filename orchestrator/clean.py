@@ -15,7 +15,8 @@ from trainers.storage.trial_folders import DEFAULT_FOLDER
 
 MEANINGS = {
     "needed": "Needed by tables",
-    "running": "Running, or kept for a search that is",
+    "running": "Running",
+    "searched": "Kept for searches, unless you add --searches",
     "unneeded": "Needed by no table",
     "freed": "Freed",
 }
@@ -23,11 +24,14 @@ MEANINGS = {
 
 def clean(
     storage: StorageFlag = str(DEFAULT_FOLDER),
-    # No variable sets it, so that nothing is ever deleted unasked.
+    # No variable sets these, so that nothing is ever deleted unasked.
     delete: Annotated[bool, typer.Option("--delete", help="Free what the dry run lists.")] = False,
+    searches: Annotated[
+        bool, typer.Option("--searches", help="Count searches' other trials as unneeded.")
+    ] = False,
 ) -> None:
     """Show disk use, and list the models that no table needs. Without --delete it is a dry run."""
-    trials = orchestrator.clean_store(storage, delete=delete)
+    trials = orchestrator.clean_store(storage, delete=delete, searches=searches)
     for key, name, state, *sizes in trials.itertuples(index=False):
         if state in ("unneeded", "freed"):
             print(f"{key}  {state:8}  {decimal(sum(sizes)):>9}  {name}")

@@ -9,7 +9,7 @@ from tests.helpers import ROOT, report
 from trainers.training.budgets import load_budget
 
 MEASURED = ROOT / "results" / "measured"
-TABLES = sorted(each.parent.name for each in MEASURED.glob("*/bundle.json"))
+TABLES = sorted(str(each.parent.relative_to(MEASURED)) for each in MEASURED.rglob("bundle.json"))
 
 
 def tables_in(folder):
@@ -22,12 +22,13 @@ def tables_in(folder):
     return {x.name: pieces(x) for x in folder.iterdir() if x.suffix in (".md", ".csv", ".tex")}
 
 
-@pytest.mark.parametrize("name", TABLES)
-def test_a_bundle_rebuilds_its_committed_tables(name, tmp_path):
-    told = report(tmp_path, "--import", MEASURED / name / "bundle.json").stderr
+@pytest.mark.parametrize("folder", TABLES)
+def test_a_bundle_rebuilds_its_committed_tables(folder, tmp_path):
+    name = (MEASURED / folder).name
+    told = report(tmp_path, "--import", MEASURED / folder / "bundle.json").stderr
     report(tmp_path, *shlex.split(told.partition("orchestrator.report")[2]))
 
-    rebuilt, committed = tables_in(tmp_path / "results" / name), tables_in(MEASURED / name)
+    rebuilt, committed = tables_in(tmp_path / "results" / name), tables_in(MEASURED / folder)
     assert f"{name}.csv" in committed
     assert rebuilt.keys() == committed.keys()
     for file, pieces in committed.items():

@@ -23,10 +23,12 @@ EPISODE_OPTIONS = {
     *("test_classes", "val_ways", *TESTED),
 }
 EPOCH_OPTIONS = {"epochs", "batch_size"}
-RECIPE_OPTIONS = {"optimizer", "momentum", "weight_decay", "schedule", "lr_decay", "warmup"}
+RECIPE_OPTIONS = {
+    *("optimizer", "momentum", "weight_decay", "schedule", "milestones", "lr_decay", "warmup"),
+}
 TRAINING_OPTIONS = {
     *("train_episodes", "val_every", "lr", "min_crop", "jitter", "rotation"),
-    *("milestones", *RECIPE_OPTIONS),
+    *RECIPE_OPTIONS,
     *EPOCH_OPTIONS,
 }
 TIMM = "timm:"
@@ -250,13 +252,15 @@ class Config:
         if self.precision == "auto":
             # Here, so that an id and a record always name the format that was used.
             object.__setattr__(self, "precision", survey().best_precision(self.device))
-        object.__setattr__(self, "milestones", ",".join(map(show, self.milestone_shares)))
-        if self.init:
+        own = self._own_recipe_names()
+        if "milestones" not in own:
+            object.__setattr__(self, "milestones", ",".join(map(show, self.milestone_shares)))
+        if self.init and "init" not in own:
             object.__setattr__(self, "init", pinned(self.init))
         self._check_the_combination()
 
     def _check_the_combination(self) -> None:
-        if self.init and self.pretrained:
+        if self.pretrained and self.for_the_loop().init:
             raise Inapplicable(f"{self.backbone} brings its own weights. Leave init out.")
         if self.classifies and self.crosses_domains:
             raise Inapplicable(
@@ -300,10 +304,10 @@ class Config:
         return bool(self.steps or (first and first.learns_from_classes))
 
     @property
-    def stages(self) -> "list[Config]":
+    def every_stage(self) -> "list[Config]":
         """Every stage up to this one, in the order in which they train."""
         first = self.first_stage()
-        return [*(first.for_training().stages if first else []), self]
+        return [*(first.for_training().every_stage if first else []), self]
 
     @property
     def milestone_shares(self) -> list[float]:
@@ -333,7 +337,7 @@ class Config:
         return self.tested_dataset != self.dataset
 
     @property
-    def datasets(self) -> list[str]:
+    def every_dataset(self) -> list[str]:
         return list(dict.fromkeys([self.dataset, self.tested_dataset]))
 
     @property
@@ -398,7 +402,7 @@ class Config:
     def _own_recipe_names(self) -> set[str]:
         """A plugin may have declared one for a purpose of its own, before the loop had it."""
         own, shared = options_of(type(self)), options_of(Config)
-        return {name for name in RECIPE_OPTIONS if own[name].spec is not shared[name].spec}
+        return {x for x in ("init", *RECIPE_OPTIONS) if own[x].spec is not shared[x].spec}
 
     def for_the_loop(self) -> Self:
         """With those options at the loop's defaults."""
@@ -445,12 +449,14 @@ class Config:
         }
 
     def departures(self) -> list[str]:
-        """`key=value` for each option that is not at the paper's setting."""
-        return [
+        """`key=value` for each option that is not at the paper's setting, in any stage."""
+        own = [
             f"{name}={show(getattr(self, name))}"
             for name, declared in options_of(type(self)).items()
             if declared.spec.paper not in (UNSET, getattr(self, name)) and name not in self.unread()
         ]
+        first = self.first_stage()
+        return list(dict.fromkeys(own + (first.departures() if first else [])))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,9 @@ def prepare(catalogs: Mapping[str, Catalog], configs: Sequence[Config]) -> None:
     for encoder, size in {(c.backbone, c.image_size) for c in configs if c.pretrained}:
         say(f"Fetching {encoder}.")
         require_encoder(encoder, size)
-    forms = ((name, Preprocessing.for_trial(each)) for each in configs for name in each.datasets)
+    forms = (
+        (name, Preprocessing.for_trial(each)) for each in configs for name in each.every_dataset
+    )
     for name, how in dict.fromkeys(forms):
         say(f"Preparing {name} at {how.size} px.")
         for notice in decoded(catalogs[name], how).review():

@@ -11,11 +11,13 @@ from orchestrator.tables.recall import current_tables
 from orchestrator.tracking.mlflow_internals import delete_artifact
 from orchestrator.tracking.mlflow_store import TRIAL_TAG, TRIALS, Store, with_earlier_stages
 from orchestrator.tracking.served_model import withdraw_model
+from orchestrator.tracking.table_tags import in_a_sweep
 from trainers.errors import Busy
 from trainers.storage.trial_folders import Storage
 
 MODEL = "model.pt"
-NEEDED, RUNNING, UNNEEDED, FREED = "needed", "running", "unneeded", "freed"
+NEEDED, RUNNING, SEARCHED = "needed", "running", "searched"
+UNNEEDED, FREED = "unneeded", "freed"
 COLUMNS = ["trial_id", "name", "state", "storage_bytes", "mlflow_bytes"]
 
 
@@ -29,27 +31,32 @@ class _Holding:
     has_the_folder: bool
 
 
-def _states(snapshot: Snapshot) -> dict[str, str]:
+def _states(snapshot: Snapshot, searches: bool) -> dict[str, str]:
     """Of the trials that must stay."""
-    tables = current_tables(snapshot.store.manifests()).values()
-    planned = {
-        stage for x in tables for each in x.evaluation_ids() for stage in x.stages.get(each, [])
+    runs, tables = snapshot.runs, current_tables(snapshot.store.manifests()).values()
+    needed = {
+        stage
+        for table in tables
+        for each in table.evaluation_ids()
+        for stage in (*table.stages.get(each, []), snapshot.scored.get(each, ""))
     }
-    scored = {snapshot.scored.get(each, "") for x in tables for each in x.evaluation_ids()}
-    needed = with_earlier_stages(planned | scored, snapshot.runs)
-    running = {key for key, run in snapshot.runs.items() if run.info.status == "RUNNING"}
-    # A search has no table until it ends, and then any of its trials may be the winner.
-    waiting = snapshot.runs.keys() if running - needed else set()
-    return (
-        dict.fromkeys(waiting, RUNNING)
-        | dict.fromkeys(needed, NEEDED)
-        | dict.fromkeys(running, RUNNING)
-    )
+    # A table may start from a trial's model, whose path holds the trial's id or its run's.
+    inits = " ".join({str(cell.options.get("init")) for table in tables for cell in table.cells})
+    needed |= {key for key, run in runs.items() if key in inits or run.info.run_id in inits}
+    running = {key for key, run in runs.items() if run.info.status == "RUNNING"}
+    # Only a table's sweep tags its runs. Nothing here tells whether a search will go on.
+    searched = {key for key, run in runs.items() if not in_a_sweep(run.data.tags)}
+    if searches and not searched & running:
+        searched = set()
+    kept = {SEARCHED: searched, NEEDED: needed}
+    states = {key: state for state in kept for key in with_earlier_stages(kept[state], runs)}
+    stages_of_running = dict.fromkeys(with_earlier_stages(running, runs), NEEDED)
+    return stages_of_running | states | dict.fromkeys(running, RUNNING)
 
 
-def _holdings(store: Store) -> list[_Holding]:
+def _holdings(store: Store, searches: bool) -> list[_Holding]:
     snapshot = Snapshot(store)
-    states = _states(snapshot)
+    states = _states(snapshot, searches)
     found = [
         _Holding(key, run, states.get(key, UNNEEDED), True) for key, run in snapshot.runs.items()
     ]
@@ -79,11 +86,11 @@ def _free(holding: _Holding, store: Store, storage: Storage, in_mlflow: bool) ->
     return RUNNING
 
 
-def disk_use(store: Store, storage: Storage, free: bool) -> pd.DataFrame:
+def disk_use(store: Store, storage: Storage, free: bool, searches: bool) -> pd.DataFrame:
     """A row for each of the store's trials that has files. Folders that it does not know stay."""
     store.prepare_for_writing()
     lines = []
-    for each in _holdings(store):
+    for each in _holdings(store, searches):
         # An id names a folder, and another tool may have written anything in that tag.
         if not each.trial_id.isalnum():
             continue

@@ -81,14 +81,9 @@ def _stand_ins(budget: Budget, spec: TableSpec) -> dict[str, str]:
     return {key: name for key, name in found.items() if name}
 
 
-def _applies(row: Line, column: Line, stand_ins: Mapping[str, str], methods: set[str]) -> bool:
+def _applies(row: Line, options: Mapping[str, str], stand_ins: Mapping[str, str]) -> bool:
     """The budget's data set stands in for every other, so it matches any."""
-
-    def matches(key: str, wanted: list[str]) -> bool:
-        own, *others = (canonical(key, x, methods) for x in (column.options[key], *wanted))
-        return own in (*others, stand_ins.get(key))
-
-    return all(key in column.options and matches(key, row.where[key]) for key in row.where)
+    return Filter({k: v for k, v in row.where.items() if k not in stand_ins}).matches(options)
 
 
 def _labelled(
@@ -137,9 +132,6 @@ def resolve_grid(
     for options in lines:
         for key in (key for key in DATA_OPTIONS if options.get(key, AUTO) != AUTO):
             dataset_kind(options[key])
-    for line in spec.rows:
-        if not any(_applies(line, column, {}, methods) for column in spec.columns):
-            raise Refusal(f"the where of {line.label or line.options!r} matches no column.")
     methods |= {overrides["method"]} if "method" in overrides else set()
     known = {name for method in methods for name in option_names(method)}
     overrides = {key: value for key, value in overrides.items() if key in known}
@@ -155,7 +147,9 @@ def resolve_grid(
     for row, line in rows.items():
         if "method" in line.options and "method" not in overrides:
             check_option_names(line.options, [line.options["method"]])
-        for column in (x for x in columns if _applies(line, columns[x], stand_ins, methods)):
+        for column in columns:
+            if not _applies(line, spec.options | columns[column].options | overrides, stand_ins):
+                continue
             given = spec.options | columns[column].options | line.options
             # A cell that is tested on its own data stays so.
             crosses = "test_dataset" in given or "test_dataset" in overrides

@@ -89,7 +89,7 @@ def _summary(catalog: Catalog) -> DataSummary:
 def _has(config: Config, measure: str, catalogs: dict[str, Catalog]) -> bool:
     if measure not in SCORES:
         return measure != "agent" or bool(config.first_stage())
-    parts = [catalogs[name].part_names for name in config.datasets if name in catalogs]
+    parts = [catalogs[name].part_names for name in config.every_dataset if name in catalogs]
     # The parts that a method has learnt can be checked only against marks of those parts.
     has_parts = all(parts[-1:]) and not (config.needs_parts and len(set(parts)) > 1)
     return not config.classifies and measure in scores_of(config.explains_by, has_parts)
@@ -115,6 +115,15 @@ def _cells(
         )
 
 
+def _latex_labels(grid: Grid) -> dict[str, str]:
+    """With those of the columns that a table of several measures makes of each."""
+    labels, measures = grid.latex_labels, MEASURES[grid.spec.measure]
+    endings = {
+        f": {each}": ": " + each.replace("_", r"\_") for each in measures if len(measures) > 1
+    }
+    return labels | {x + end: labels[x] + endings[end] for x in labels for end in endings}
+
+
 def episode_classes(catalog: Catalog, config: Config) -> str:
     starts = [each.images.start for each in catalog.classes]
     firsts = episodes_of(catalog, "novel", config)[..., 0].ravel()
@@ -127,7 +136,7 @@ def _table_manifest(
     spec, cells = grid.spec, list(_cells(grid, chosen, catalogs))
     # With the data set's name for a fingerprint, an id covers the options and the revisions.
     definition = [
-        (cell.row, cell.column, Evaluation(cell.configs[0], *cell.configs[0].datasets).id)
+        (cell.row, cell.column, Evaluation(cell.configs[0], *cell.configs[0].every_dataset).id)
         for cell in grid.cells
     ]
     if spec.measure != "accuracy":
@@ -136,7 +145,7 @@ def _table_manifest(
         # Which scores there are depends on whether the data has parts.
         definition += [(cell.row, cell.column, "") for cell in cells]
     own = {x: chosen[x] for cell in grid.cells for x in cell.configs if x in chosen}
-    used = [name for config in own for name in config.datasets]
+    used = [name for config in own for name in config.every_dataset]
     configs = {each.id: config for config, each in chosen.items() if not config.classifies}
     tests = {
         cell.test: configs[each]
@@ -162,7 +171,7 @@ def _table_manifest(
             if config.test_episodes <= MAX_LISTED_EPISODES
         },
         stages={each.id: [stage.id for stage in each.trial.chain] for each in own.values()},
-        latex_labels=grid.latex_labels,
+        latex_labels=_latex_labels(grid),
     )
 
 
@@ -193,12 +202,14 @@ def make_plan(
     configs = [config for config in configs_of(grids) if keep.matches(config.values())]
     again = Filter.read("--redo", redo, [config.values() for config in configs])
 
-    names = dict.fromkeys(name for config in configs for name in config.datasets)
+    names = dict.fromkeys(name for config in configs for name in config.every_dataset)
     catalogs = open_datasets(names, data, download, not any(x.crosses_domains for x in configs))
     grids = [adapt(grid, budget, catalogs, tell) for grid in grids]
     configs = [config for config in configs_of(grids) if keep.matches(config.values())]
     for name, catalog in catalogs.items():
-        for notice in catalog.review(any(x.splits_by_class for x in configs if name in x.datasets)):
+        for notice in catalog.review(
+            any(x.splits_by_class for x in configs if name in x.every_dataset)
+        ):
             tell(notice)
     if not (configs := list(filter(runnable(grids, keep, catalogs, tell).__contains__, configs))):
         raise Refusal("No trial matches --only once the table is suited to the data. Use --set.")

@@ -12,6 +12,7 @@ from orchestrator.manifest import MEASURES
 from orchestrator.planning.claims import Claim, read_claim
 from orchestrator.planning.limits import MAX_CELLS, MAX_NESTING
 from orchestrator.planning.published import published_tables
+from orchestrator.planning.selection import Filter
 from orchestrator.planning.sweep_schema import (
     Line,
     Lines,
@@ -161,9 +162,12 @@ def _table(name: str, title: str, file: SweepFile, base: TableSpec | None) -> Ta
         raise Refusal(f"{min(both)} is set by both rows and columns. Keep one.")
     if any(line.where for line in columns):
         raise Refusal("where is for rows. It chooses their columns.")
-    for key in (key for line in rows for key in line.where):
-        if key not in column_keys:
-            raise Refusal(f"where names {key}, which no column sets.")
+    # An inherited row may well have no place among this file's columns.
+    for line in _lines(file.rows):
+        if not any(
+            Filter(line.where).matches(table.options | file.options | x.options) for x in columns
+        ):
+            raise Refusal(f"the where of {line.label or line.options!r} matches no column.")
     for key in file.options if base else ():
         if any(all(key in line.options for line in lines) for lines in (rows, columns)):
             raise Refusal(f"{key} would reach no cell: every row or column sets it. Use --set.")

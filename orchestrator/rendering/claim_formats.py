@@ -11,6 +11,7 @@ from rich.text import Text
 
 from orchestrator.manifest import TIMES
 from orchestrator.rendering.escaping import latex_line, latex_text, markdown_grid
+from orchestrator.tables.aggregate import TRANSDUCTIVE
 from orchestrator.tables.verdicts import Finding
 from trainers.common.words import spreadsheet_text
 
@@ -30,7 +31,10 @@ METHOD = (
 def _heading(finding: Finding) -> str:
     each = finding.comparison
     margin = f", margin {each.margin:g}" if each.margin else ""
-    return f"{each.says}: {each.row} minus {each.against}{margin}"
+    row, against = (
+        x + TRANSDUCTIVE * (x in finding.transductive) for x in (each.row, each.against)
+    )
+    return f"{each.says}: {row} minus {against}{margin}"
 
 
 def _cells(finding: Finding) -> list[str]:

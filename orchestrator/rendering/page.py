@@ -31,7 +31,7 @@ def _downloads(table: Table) -> list[tuple[str, str, str]]:
     ]
 
 
-def _row_options(table: TableManifest) -> dict[str, str]:
+def _row_options(table: TableManifest, shown: Table) -> dict[str, str]:
     """What sets each row apart, under the names that MLflow and --set use."""
     rows: dict[str, dict[str, set[str]]] = {}
     for cell in table.cells:
@@ -47,13 +47,7 @@ def _row_options(table: TableManifest) -> dict[str, str]:
     words = {
         row: " ".join(f"{k}={own[k]}" for k in own if k in varied) for row, own in fixed.items()
     }
-    # By the label that the grid shows.
-    return {
-        row + x: words[row]
-        for row in words
-        if words[row] != row
-        for x in ("", table_formats.TRANSDUCTIVE)
-    }
+    return {shown.label(row): text for row, text in words.items() if text != row}
 
 
 def to_html(manifest: Manifest, tables: list[Table], records: Records, store: Store | None) -> str:
@@ -62,7 +56,9 @@ def to_html(manifest: Manifest, tables: list[Table], records: Records, store: St
         tables=tables,
         verdicts=lambda table: Counter(finding.verdict for finding in table.findings),
         downloads=_downloads,
-        row_options={table.name: _row_options(table) for table in manifest.tables},
+        row_options={
+            x.name: _row_options(x, y) for x, y in zip(manifest.tables, tables, strict=True)
+        },
         extras=gather(manifest, records, store) if store else Extras(),
         claims=claim_formats,
         grid_of=table_formats.grid_of,

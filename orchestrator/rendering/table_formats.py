@@ -11,13 +11,12 @@ from rich.text import Text
 
 from orchestrator.rendering import claim_formats
 from orchestrator.rendering.escaping import markdown_grid, markdown_text
-from orchestrator.tables.aggregate import Figure, Table
+from orchestrator.tables.aggregate import TRANSDUCTIVE, Figure, Table
 from trainers.common.words import spreadsheet_text
 from trainers.explain.kinds import SCORES
 
 MISSING = "missing"
 NOTHING = "-"
-TRANSDUCTIVE = " (transductive)"
 Escape = Callable[[str], str]
 
 
@@ -45,8 +44,7 @@ def _blocks(
 ) -> tuple[list[str], list[list[list[str]]]]:
     """Row labels, and for each column ours and then any published: a heading and its cells."""
     rows = list(dict.fromkeys(figure.row for figure in table.figures))
-    # What holds for a whole row is said once, in its label.
-    marked = set(rows) - {figure.row for figure in table.figures if not figure.transductive}
+    marked = {row for row in rows if table.label(row) != row}
     shown = [replace(x, transductive=False) if x.row in marked else x for x in table.figures]
     blocks = []
     for column in dict.fromkeys(figure.column for figure in table.figures):

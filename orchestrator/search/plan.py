@@ -18,6 +18,7 @@ from orchestrator.planning.plan import Plan, load_plugins
 from orchestrator.planning.sweep_file import Sweep
 from orchestrator.planning.sweep_schema import Interval, Range
 from trainers.common.digests import digest
+from trainers.config import TESTED
 from trainers.errors import Refusal
 from trainers.methods import check_option_names, config_class
 from trainers.options import Option, Value, options_of, show, split_pairs
@@ -53,12 +54,13 @@ class Search:
         They cover whatever the data, the code and the unsearched options do to any trial.
         """
         ends = {name: _ends(each) for name, each in self.distributions.items()}
-        # The size of the test is nothing to a search.
-        usual = replace(self.usual.config, test_episodes=2, test_queries=1)
+        # The test is nothing to a search.
+        untested: dict[str, Any] = {"test_episodes": 2, "test_queries": 1} | dict.fromkeys(TESTED)
+        usual = replace(self.usual.config, **untested)
 
         def id_at(corner: int, changed: dict[str, Any]) -> str:
             options = {name: values[corner] for name, values in ends.items()} | changed
-            return replace(self.usual, config=replace(usual, **options)).id
+            return Evaluation(replace(usual, **options), self.usual.fingerprint).id
 
         return {
             name: [[id_at(corner, {name: value}) for value in values] for corner in (0, -1)]

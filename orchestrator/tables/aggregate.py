@@ -14,6 +14,7 @@ from orchestrator.tables.verdicts import Records as Records
 from trainers.data.datasets import is_synthetic
 from trainers.storage.records import EvaluationRecord
 
+TRANSDUCTIVE = " (transductive)"
 LEADING_COLUMNS = ["trial_id", "accuracy", "ci95", "train_seconds", "test_seconds"]
 
 
@@ -73,6 +74,11 @@ class Table:
     captions: dict[str, str] = field(default_factory=dict)
     latex_labels: dict[str, str] = field(default_factory=dict)
 
+    def label(self, row: str) -> str:
+        """What holds for a whole row is said once, in its label."""
+        marked = all(each.transductive for each in self.figures if each.row == row)
+        return row + TRANSDUCTIVE * marked
+
 
 def _records(cell: Cell, records: Records) -> list[EvaluationRecord]:
     found = (records[each] for each in cell.evaluations if each and each in records)
@@ -125,6 +131,7 @@ def compile_table(table: TableManifest, records: Records) -> Table:
         for cell in table.cells
     ]
     wide = [each.ci95_classes for each in figures if each.ci95_classes is not None]
+    marked = frozenset(each.row for each in figures if each.transductive)
     hardware = sorted({record.hardware for record in used})
     captions = {x: caption(table, cells, seeds, hardware, wide, x) for x in get_args(Interval)}
     return Table(
@@ -134,7 +141,7 @@ def compile_table(table: TableManifest, records: Records) -> Table:
         budget=table.budget,
         figures=figures,
         of_times=cells[0].measure in TIMES,
-        findings=judge(table, records),
+        findings=[replace(each, transductive=marked) for each in judge(table, records)],
         leads=list(leads(table, records)),
         standing=standing(table, cells, seeds),
         captions=captions,

@@ -7,6 +7,7 @@ from orchestrator.planning.plan import Plan
 from orchestrator.tables.verdicts import Records
 from orchestrator.tracking.mlflow_store import Store
 from orchestrator.tracking.run_names import trial_name
+from trainers.common.registry import is_transductive
 from trainers.config import Config
 from trainers.options import Value, options_of
 from trainers.storage.identity import Evaluation
@@ -19,7 +20,9 @@ def _predict_can_use(evaluation: Evaluation) -> bool:
     """New photos have no marks, and a model file has its method's default scoring options."""
     scored, saved = (each.config.for_new_photos(False) for each in (evaluation, evaluation.trial))
     own = options_of(type(scored)).keys() - options_of(Config).keys()
-    return scored.marks_read != "all" and all(getattr(scored, x) == getattr(saved, x) for x in own)
+    # A transductive model's validation accuracy rests on many queries, evenly spread over classes.
+    usable = scored.marks_read != "all" and not is_transductive(scored.method)
+    return usable and all(getattr(scored, x) == getattr(saved, x) for x in own)
 
 
 def best_models(
@@ -30,7 +33,11 @@ def best_models(
     for each in plan.evaluations:
         if each.id in records and each.trial.id not in imported and _predict_can_use(each):
             read = [key for key in VALIDATION if key not in each.config.unread()]
-            groups.setdefault(tuple(getattr(each.config, x) for x in read), []).append(each)
+            like = (
+                *(getattr(each.config, x) for x in read),
+                each.config.val_ways or each.config.ways,
+            )
+            groups.setdefault(like, []).append(each)
     for group in groups.values():
         best = max(group, key=lambda each: records[each.id].val_accuracy)
         explained = [each for each in group if each.config.explains_by]

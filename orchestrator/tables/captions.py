@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from orchestrator.manifest import SPLIT_FOLDERS, TIMES, Cell, DataSummary, TableManifest
+from trainers.common.digests import PIN
 from trainers.common.registry import config_class, methods_that, shipped_methods
 from trainers.config import TIMM, Config
 from trainers.explain.kinds import EPISODES, PCK_RADIUS, QUERIES
@@ -44,7 +45,7 @@ def is_transductive(cell: Cell) -> bool:
 def _warnings(cells: list[Cell]) -> list[str]:
     return [
         PRETRAINED if any(map(is_pretrained, cells)) else "",
-        FROM_INIT if any(cell.options.get("init") for cell in cells) else "",
+        FROM_INIT if any(PIN in str(cell.options.get("init")) for cell in cells) else "",
     ]
 
 

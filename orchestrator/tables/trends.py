@@ -7,16 +7,16 @@ from statistics import fmean
 from typing import NamedTuple
 
 from orchestrator.manifest import Cell, TableManifest
-from orchestrator.tables.aggregate import Figure, Table
+from orchestrator.tables.aggregate import TRANSDUCTIVE, Figure, Table
 from orchestrator.tables.verdicts import Records
-from trainers.config import TESTED, tested
+from trainers.config import TESTED
 from trainers.options import Value, show
 
 TIME = "training-time"
 # Their values are the table's subjects, and not an ablation.
-SUBJECTS = {"method", "dataset", "backbone", "task", "seed", "init"}
+SUBJECTS = {"method", "dataset", "training-dataset", "backbone", "task", "seed", "init"}
 # A budget may train longer for fewer shots.
-WITH_THE_SHOTS = {"shots", "train_episodes", "val_every"}
+LENGTH = {"train_episodes", "val_every"}
 MOST_PANELS = 12
 
 
@@ -35,22 +35,30 @@ class Trend:
 
 
 def _label(figure: Figure) -> str:
-    return figure.row + " (transductive)" * figure.transductive
+    return figure.row + TRANSDUCTIVE * figure.transductive
 
 
 def _data(table: TableManifest, cell: Cell) -> str:
     return " to ".join(table.data[name].title for name in cell.datasets)
 
 
-def _trend(table: TableManifest, done: list[tuple[Cell, Figure]], key: str) -> Trend:
+def _options(cell: Cell, apart: list[str]) -> dict[str, Value]:
+    """`shots` and the like are the test's. For those in `apart`, the training's are kept too."""
+    own = {key: value for key, value in cell.tested.items() if key not in TESTED}
+    return own | {f"training-{key}": cell.options[key] for key in apart}
+
+
+def _trend(
+    table: TableManifest, done: list[tuple[Cell, Figure]], key: str, apart: list[str]
+) -> Trend:
     """A line joins the cells of a row, or of a column, that differ in `key` alone."""
-    free = WITH_THE_SHOTS if key == "shots" else {key}
+    free = {key, *(LENGTH if key.endswith("shots") else ())}
     groups = defaultdict(list)
     for cell, figure in done:
-        if key in (options := tested(cell.options)):
-            rest = {k: show(v) for k, v in options.items() if k not in free and k not in TESTED}
+        if key in (options := _options(cell, apart)):
+            rest = {k: show(v) for k, v in options.items() if k not in free}
             mark = Mark(options[key], figure.accuracy or 0, figure.ci95 or 0)
-            groups[cell.options["dataset"], *sorted(rest.items())].append((cell, figure, mark))
+            groups[tuple(sorted(rest.items()))].append((cell, figure, mark))
     panels: dict[str, dict[str, list[Mark]]] = defaultdict(dict)
     for group in (x for x in groups.values() if len({mark.value for *_, mark in x}) > 1):
         cells, figures, marks = zip(*group, strict=True)
@@ -74,9 +82,10 @@ def _times(done: list[tuple[Cell, Figure]], records: Records) -> Trend:
 def trends(table: TableManifest, compiled: Table, records: Records) -> Iterator[Trend]:
     pairs = zip(table.cells, compiled.figures, strict=True)
     done = [(cell, figure) for cell, figure in pairs if figure.accuracy is not None]
+    apart = [key for test, key in TESTED.items() if any(x.options.get(test) for x, _ in done)]
     values = defaultdict(set)
-    for key, value in (pair for cell, _ in done for pair in tested(cell.options).items()):
+    for key, value in (pair for cell, _ in done for pair in _options(cell, apart).items()):
         values[key].add(value)
-    keys = [key for key in values if len(values[key]) > 1 and key not in {*SUBJECTS, *TESTED}]
-    found = [*(_trend(table, done, key) for key in keys), _times(done, records)]
+    keys = [key for key in values if len(values[key]) > 1 and key not in SUBJECTS]
+    found = [*(_trend(table, done, key, apart) for key in keys), _times(done, records)]
     return (each for each in found if each.panels)

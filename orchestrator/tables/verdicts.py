@@ -34,6 +34,8 @@ class Finding:
     ci95_classes: float | None = None
     # About how many further seeds would decide it. None where that cannot be told, or none would.
     more_seeds: int | None = None
+    # The table's rows that are.
+    transductive: frozenset[str] = frozenset()
 
     @property
     def is_open(self) -> bool:

@@ -32,6 +32,10 @@ def tags_by_trial(plan: Plan) -> dict[str, dict[str, str]]:
     return found
 
 
+def in_a_sweep(tags: Mapping[str, str]) -> bool:
+    return any(key.startswith(tag_key("sweep", "")) for key in tags)
+
+
 def merged(held: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, str]:
     """Those of `wanted` that add to what is held."""
     both = {

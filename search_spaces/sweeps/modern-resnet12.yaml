@@ -8,6 +8,8 @@ options:
   weight_decay: 5e-4
   schedule: steps
   warmup: 0.02
+  # At all 640, a test on tieredImageNet would hold over 40 GB of DeepBDC's matrices.
+  bdc_channels: 256
 columns:
   dataset: [mini_imagenet, tiered_imagenet, cub]
   test_shots: [1, 5]

@@ -98,7 +98,7 @@ def test_an_edit_to_a_searched_backbone_starts_a_new_study(repo, load):
         return plan_sweep(repo / "search.yaml", overrides=overrides).work.study_name
 
     before = study()
-    assert study(test_episodes=9) == before
+    assert study(test_episodes=9, test_shots=1, test_dataset="synthetic_dusk") == before
     load(f"{SOURCE}# a comment")
     assert study() == before
     load(f"{SOURCE}EDITED = 1")

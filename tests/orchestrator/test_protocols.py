@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from orchestrator.planning.grid import resolve_grids
 from orchestrator.planning.plan import make_plan, trials_of
 from orchestrator.planning.sweep_file import load_sweep
 from tests.helpers import (
     CPU,
-    REAL_DATA,
     VARIANTS,
     report,
     runs_in,
@@ -21,6 +21,7 @@ from tests.helpers import (
     write_mini_imagenet,
     write_own,
 )
+from trainers.contract import new_loop
 from trainers.data.datasets import check_data, open_datasets
 from trainers.data.episodes import episodes_of
 from trainers.errors import Refusal
@@ -94,7 +95,7 @@ def test_a_method_is_tested_at_other_sizes_on_other_data(name, tmp_path):
     root = write_own(tmp_path / "mine", [f"c{n}" for n in range(9)], 5, marks)
     test = {"test_ways": 3, "test_shots": 3, "test_dataset": str(root), "score_explanations": "yes"}
     config = tiny(**VARIANTS[name], **test)
-    check_data(catalogs := open_datasets(config.datasets, tmp_path, False), config)
+    check_data(catalogs := open_datasets(config.every_dataset, tmp_path, False), config)
     trainer = Trainer(
         catalogs["synthetic"], Storage(tmp_path), CPU, test_catalog=catalogs[str(root)]
     )
@@ -109,6 +110,7 @@ def test_a_method_is_tested_at_other_sizes_on_other_data(name, tmp_path):
         ("test_shots=29", "test_shots=29 with test_queries=2 needs 31"),
         ("test_ways=21", "novel split has 20 classes, and test_ways=21"),
         ("val_ways=13", "validation split has 12 classes, and val_ways=13"),
+        ("ways=13 val_ways=13", "validation split has 12 classes, and val_ways=13"),
         ("method=maml test_ways=3", "maml tells only its 2 ways apart"),
         ("method=comet test_dataset=mini_imagenet", "reads marks of synthetic's parts"),
         ("task=classification test_dataset=mini_imagenet", "Leave test_dataset out"),
@@ -142,17 +144,30 @@ def test_the_two_sweeps_share_their_trainings_and_one_pretraining():
     assert {"fewxat", "incopon"} < {cell.options["method"] for cell in table.cells}
 
 
-@pytest.mark.skipif(not REAL_DATA.exists(), reason="needs the samples")
-def test_a_row_has_cells_only_where_it_says():
-    (table,) = planned("cross-domain", "quick", REAL_DATA).manifest.tables
-    columns = {cell.column for cell in table.cells if cell.options["method"] == "incopon"}
-    assert columns == {"CUB to miniImageNet 1-shot", "CUB to miniImageNet 5-shot"}
+@pytest.mark.parametrize(
+    ("own", "columns"),
+    [
+        ("", {"CUB to miniImageNet 1-shot", "CUB to miniImageNet 5-shot"}),
+        ("columns: {dataset: [tiered_imagenet]}", set()),
+        ("options: {dataset: cub}\ncolumns: {test_shots: [1]}", {"1-shot"}),
+    ],
+)
+def test_a_row_has_cells_only_where_it_says(tmp_path, own, columns):
+    (tmp_path / "t.yaml").write_text(f"extends: cross-domain\n{own}")
+    (grid,) = resolve_grids(load_sweep(str(tmp_path / "t.yaml")), load_budget("quick"), {}, 1)
+    assert {cell.column for cell in grid.cells if cell.configs[0].needs_parts} == columns
+
+
+def test_a_method_that_draws_validation_episodes_needs_its_ways_there(tmp_path):
+    loop = new_loop(tiny(**VARIANTS["literal-reward"], ways=20), tmp_path)
+    with pytest.raises(Refusal, match="20-way episodes of the validation split"):
+        loop.step()
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("rows: [{where: {shots: 1}}]", "where names shots, which no column sets"),
+        ("rows: [{where: {shots: 1}}]", "matches no column"),
         ("columns: [{where: {shots: 1}}]", "where is for rows"),
         ("columns: {shots: [1, 5]}\nrows: [{where: {shots: 2}}]", "matches no column"),
         ("rows: [{label: a, latex: '$x'}]", "must pair up"),

@@ -56,7 +56,7 @@ def test_each_option_reaches_the_ids_that_its_role_says(method):
             continue
         changed = evaluation(method, **{name: value})
         # What a stage leaves unread may still train the stage before it.
-        unread = all(name in x.unread() or name not in x.values() for x in usual.config.stages)
+        unread = all(name in x.unread() or name not in x.values() for x in usual.config.every_stage)
         role = Role.RESOURCE if unread else declared.spec.role
         assert (changed.trial.id != usual.trial.id) == (role is Role.TRAINING), name
         assert (changed.id != usual.id) == (role is not Role.RESOURCE), name

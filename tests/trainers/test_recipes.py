@@ -84,6 +84,8 @@ def test_a_plugins_own_option_of_such_a_name_stays_its_own():
     class Own(ProtoNetConfig):
         momentum: float = option(0.99, "of its moving prototypes")
         weight_decay: float = option(0.5, "of its inner loop")
+        init: str = option("xavier", "of its head")
+        milestones: str = option("100,200", "of its curriculum")
 
     assert optimiser_for(ProtoNet(Own(**TINY), 0), CPU).defaults["weight_decay"] == 0
     assert len({Evaluation(Own(momentum=x), "data").trial.id for x in (0.5, 0.99)}) == 2
@@ -121,7 +123,7 @@ def test_every_copy_of_the_backbone_starts_from_init(name, model, synthetic, tmp
     record, _ = evaluate(config, synthetic, tmp_path)
     given = list(load_model(model).parameters())
     model.unlink()
-    for copy in load_model(tmp_path / record.trial_id / "model.pt").backbones():
+    for copy in load_model(tmp_path / record.trial_id / "model.pt").backbone_copies():
         torch.testing.assert_close(list(copy.parameters()), given)
 
 

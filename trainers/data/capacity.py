@@ -36,10 +36,13 @@ def _split_fault(catalog: Catalog, split: Split, config: Config) -> str | None:
         for key in ("ways", "shots", "queries")
     )
     if len(classes) < ways:
+        other_way = "use task=classification"
+        if split == "novel" and config.crosses_domains:
+            ways_key, other_way = "test_ways", "list all its classes as novel in a splits.csv"
         return (
             f"{catalog.name}: {'it' if of_all else f'the {split} split'} has {len(classes)} "
             f"classes, and {ways_key}={ways} needs {ways}. Add classes, lower {ways_key}, "
-            "or use task=classification."
+            f"or {other_way}."
         )
     smallest = min(classes, key=lambda each: len(each.images))
     if len(smallest.images) < shots + queries:
@@ -81,7 +84,7 @@ def episode_fault(catalog: Catalog, config: Config) -> str | None:
     if leak := _leak(catalog, config):
         return leak
     # Earlier stages are never tested.
-    drawn = [(split, x) for x in config.stages for split in SPLITS[0 if x.steps else 1 : 2]]
+    drawn = [(split, x) for x in config.every_stage for split in SPLITS[0 if x.steps else 1 : 2]]
     for split, stage in drawn + [(SPLITS[2], config)] * (not config.crosses_domains):
         if fault := _split_fault(catalog, split, stage):
             return fault

@@ -169,10 +169,10 @@ def check_data(
         return
     _check_kind(config.tested_dataset, config)
     # By kind, since some copies number their classes and do not name them.
-    if all(dataset_kind(name).within_imagenet for name in config.datasets):
+    if all(dataset_kind(name).within_imagenet for name in config.every_dataset):
         raise Inapplicable(
-            f"{listed(config.datasets)} are both drawn from ImageNet, and each trains on classes "
-            "that the other tests. Choose another test_dataset."
+            f"{listed(config.every_dataset)} are both drawn from ImageNet, and each trains on "
+            "classes that the other tests. Choose another test_dataset."
         )
     if fault := domain_fault(catalogs[config.dataset], catalogs[config.tested_dataset], config):
         raise Inapplicable(fault)

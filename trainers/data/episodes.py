@@ -54,8 +54,8 @@ def shape_of(catalog: Catalog, split: Split, config: Config) -> Shape:
         return Shape(config.test_episodes, *sizes)
     ways = config.val_ways or config.ways
     # It is usual to train on more ways than the validation split has classes.
-    if USUAL_WAYS <= len(catalog.drawn_from(split, config)) < ways == config.ways:
-        ways = ways if config.has_fixed_ways else USUAL_WAYS
+    if USUAL_WAYS <= len(catalog.drawn_from(split, config)) < ways:
+        ways = ways if config.val_ways or config.has_fixed_ways else USUAL_WAYS
     return Shape(config.val_episodes, ways, config.shots, config.queries)
 
 

@@ -17,6 +17,7 @@ from trainers.data.labelled import Labelled, split_by_image, whole_classes
 from trainers.data.preprocessing import Preprocessing
 from trainers.data.views import Views, augmented_views, centre_views
 from trainers.device.transfer import send
+from trainers.errors import Refusal
 
 
 class Loader:
@@ -63,6 +64,11 @@ class Loader:
         """An episode's views, class by class and support first. Base images are augmented."""
         config = self.config
         size = config.ways, config.shots + config.queries
+        if (count := len(self.catalog.split(split))) < config.ways:
+            raise Refusal(
+                f"{config.method} draws {config.ways}-way episodes of the {split} split while it "
+                f"trains, and that has {count} classes. Lower ways."
+            )
         if split == "base" and self._marked:
             images = sample_from_few(self._marked, *size, rng)
         else:

@@ -45,7 +45,9 @@ def part_masks(
 
 def mean_places(loader: Loader) -> Tensor:
     """[parts, 2]: the guess of a detector that looks at nothing."""
-    images = whole_classes(loader.catalog.drawn_from("base", loader.config)).images
+    # A set that is only tested on may have no base classes.
+    classes = loader.catalog.drawn_from("base", loader.config) or loader.catalog.classes
+    images = whole_classes(classes).images
     places = [annotated_places(loader.test_views(each)) for each in in_batches(images)]
     return torch.cat(places).nanmean(dim=0)
 

@@ -103,12 +103,12 @@ class Learner(nn.Module, ABC, Generic[Options]):
         """Copies the weights that it builds on from the stage before."""
         raise NotImplementedError(f"{self.config.method} has no first stage")
 
-    def backbones(self) -> list[nn.Module]:
+    def backbone_copies(self) -> list[nn.Module]:
         """Each of its copies of the backbone, which `init` fills with a user's weights."""
         if not isinstance(encoder := getattr(self, "encoder", None), nn.Module):
             raise Refusal(f"{self.config.method} has no `encoder` for init to fill.")
         # An encoder that branches knows its own copies.
-        copies: list[nn.Module] = getattr(encoder, "backbones", lambda: [encoder])()
+        copies: list[nn.Module] = getattr(encoder, "backbone_copies", lambda: [encoder])()
         return copies
 
     def rate_factors(self) -> dict[nn.Parameter, float]:

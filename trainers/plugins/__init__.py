@@ -7,6 +7,7 @@ imported, so an edit during a sweep cannot put new code under an old id.
 import ast
 import hashlib
 import importlib
+import itertools
 import sys
 import traceback
 from collections.abc import Callable
@@ -126,13 +127,15 @@ def know_as(plugin: Plugin, earlier: str) -> None:
 
 
 def keep_ids_if(is_stored: Callable[[], bool]) -> None:
-    """Gives a plugin the earlier digest under which `is_stored` holds, if it has one."""
-    for plugin in installed():
-        for earlier in (plugin.known_as, *earlier_digests(plugin)):
+    """Gives the plugins the earlier digests under which `is_stored` holds, if there are such."""
+    loaded = installed()
+    usual = [each.known_as for each in loaded]
+    choices = ([each.known_as, *earlier_digests(each)] for each in loaded)
+    for digests in (*itertools.product(*choices), usual):
+        for plugin, earlier in zip(loaded, digests, strict=True):
             know_as(plugin, earlier)
-            if is_stored():
-                return
-        know_as(plugin, plugin.known_as)
+        if is_stored():
+            return
 
 
 def _import(plugin: Plugin) -> ModuleType:

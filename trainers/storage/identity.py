@@ -86,7 +86,7 @@ class Evaluation:
 
     @classmethod
     def on(cls, config: Config, catalogs: Mapping[str, Catalog]) -> "Evaluation":
-        return cls(config, *(catalogs[name].fingerprint for name in config.datasets))
+        return cls(config, *(catalogs[name].fingerprint for name in config.every_dataset))
 
     @cached_property
     def trial(self) -> Trial:

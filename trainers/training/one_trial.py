@@ -43,7 +43,7 @@ def train_trial(
     config = chosen.resolve(given)
     require_writable(Path(out), "Choose another with --out.")
     folder = Path(data or datasets.DEFAULT_FOLDER).absolute()
-    catalogs = datasets.open_datasets(config.datasets, folder, download, apart=False)
+    catalogs = datasets.open_datasets(config.every_dataset, folder, download, apart=False)
     for catalog in catalogs.values():
         for notice in catalog.review(config.splits_by_class):
             say(notice)

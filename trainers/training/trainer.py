@@ -112,8 +112,8 @@ class Trainer:
         learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
         for trunk in trunks_in(learner):
             trunk.fetch()
-        if config.init:
-            start_from(config.init, learner.backbones())
+        if init := config.for_the_loop().init:
+            start_from(init, learner.backbone_copies())
         if trial.parent:
             learner.inherit(self._model(trial.parent))
         loader = Loader(catalog, config, self.device)

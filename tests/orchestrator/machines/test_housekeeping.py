@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
-from orchestrator import clean_store, stored_sweeps, sweep_state
+from orchestrator import clean_store, plan_sweep, stored_sweeps, sweep_state
 from orchestrator.tracking.mlflow_store import TABLES
+from orchestrator.tracking.sweep_runs import record_manifest
 from tests.helpers import (
     TINY,
     fewshot,
@@ -101,13 +102,26 @@ def test_clean_leaves_a_trial_that_is_locked_or_running(folder):
         assert set(clean_store(delete=True)["state"]) == {"needed", "running"}
     for each in store.runs(TABLES):
         store.client.delete_run(each.info.run_id)
-    # It is in no table, as a search's trial, so the search's other trials stay too.
     store.client.update_run(run.info.run_id, "RUNNING")
-    assert set(clean_store(delete=True)["state"]) == {"running"}
-    assert models(folder) == before
+    assert sorted(clean_store()["state"]) == ["running", "unneeded", "unneeded"]
+    # With no sweep's tag, they are as a search's trials.
+    for each in runs_in(folder):
+        store.client.delete_tag(each.info.run_id, "sweep.mine")
+    assert set(clean_store(delete=True, searches=True)["state"]) == {"running", "searched"}
     store.client.set_terminated(run.info.run_id)
-    assert list(clean_store(delete=True)["state"]) == ["freed"] * 3
+    assert set(clean_store(delete=True)["state"]) == {"searched"}
+    assert models(folder) == before
+    assert list(clean_store(delete=True, searches=True)["state"]) == ["freed"] * 3
     assert [len(models(folder)[0]), models(folder)[1]] == [1, 0]
+
+
+def test_clean_keeps_a_model_that_a_table_starts_from(folder):
+    stale = run_of(folder, "random_patches").data.tags["trial_id"]
+    (folder / "on.yaml").write_text(f"options: {{init: trials/{stale}/model.pt}}")
+    manifest = plan_sweep("on.yaml", overrides=TINY).work.manifest
+    record_manifest(store_in(folder), manifest, {"budget": "demo"})
+    assert set(clean_store()["state"]) == {"needed"}
+    assert list(sweep_state("on.yaml", overrides=TINY)["state"]) == ["waiting"]
 
 
 @pytest.mark.slow

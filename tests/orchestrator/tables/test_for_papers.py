@@ -116,6 +116,14 @@ def test_each_thing_that_varies_has_its_trend(tmp_path):
     assert points(TIME, "9-shot") == [[(8, 70)], [(8, 70)], [(16, 70)], [(16, 70)]]
 
 
+def test_rows_that_trained_differently_keep_their_own_lines(tmp_path):
+    results = made_up(tmp_path, "rows: {shots: [1, 5]}\ncolumns: {test_shots: [1, 5]}")
+    found = trends(results.manifest.tables[0], results.compiled[0], results.records)
+    panels = {each.against: each.panels for each in found}
+    assert list(panels["shots"]["synthetic"]) == ["1-shot", "5-shot"]
+    assert list(panels["training-shots"]) == ["1-shot", "5-shot"]
+
+
 def test_plots_are_drawn_once_and_stale_ones_go(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = f"title: '{AWKWARD} $_$ 鳥'\nrows: {{width: [8, 16]}}"

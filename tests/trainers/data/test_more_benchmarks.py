@@ -135,7 +135,11 @@ def test_a_faulty_split_file_is_refused(cars, lines, message):
 
 @pytest.mark.parametrize(
     "text",
-    ["image,split\nAudi/0.png,train", "image,label,split\n0.png,Audi,train\n1.png,Audi,test"],
+    [
+        "image,split\nAudi/0.png,train",
+        "id,label,split\n1,0,train\n2,0,train\n3,0,test",
+        "image,label,split\n0.png,Audi,train\n1.png,Audi,test",
+    ],
 )
 def test_a_split_file_of_images_changes_nothing(cars, text):
     before = open_dataset(str(cars), cars).fingerprint

@@ -27,9 +27,14 @@ def read_splits(file: Path, classes: Iterable[str]) -> dict[str, Split]:
     names, splits = list(classes), dict[str, Split]()
     spelled = {plain(name): name for name in names} | {name: name for name in names}
     with naming(file):
-        for line, row in read_table(file, SPLIT_COLUMNS).rows:
-            if any(is_image(Path(cell)) for cell in row.values()):
-                raise NoHeader(f"line {line} names an image, and only classes can be split.")
+        rows = read_table(file, SPLIT_COLUMNS).rows
+        # A list of images names its classes again and again, beside something that differs.
+        pairs = {(row["class"], row["split"]) for _, row in rows}
+        if len({tuple(row.values()) for _, row in rows}) > len(pairs) or any(
+            is_image(Path(cell)) for _, row in rows for cell in row.values()
+        ):
+            raise NoHeader("it lists images, and only classes can be split.")
+        for line, row in rows:
             if not (name := spelled.get(row["class"]) or spelled.get(plain(row["class"]))):
                 raise Refusal(f"line {line}: {unknown('class', row['class'], names)}")
             if not (split := SPLIT_FOLDERS.get(plain_name(row["split"]))):

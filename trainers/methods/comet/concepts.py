@@ -28,7 +28,7 @@ class ConceptEncoder(nn.Module):
         """A map [n, rows, columns, channels] for each concept."""
         return self.concept_maps(self.trunk_maps(images), images)
 
-    def backbones(self) -> list[nn.Module]:
+    def backbone_copies(self) -> list[nn.Module]:
         return [nn.Sequential(trunk, head) for head, trunk in zip(self.heads, cycle(self.trunks))]
 
     def trunk_maps(self, images: Tensor) -> list[Tensor]:

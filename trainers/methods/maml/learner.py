@@ -24,7 +24,7 @@ class MAML(Learner[MAMLConfig]):
         self.network = nn.Sequential(encoder, nn.Linear(features, config.ways))
         replace_all_batch_norm_modules_(self.network)
 
-    def backbones(self) -> list[nn.Module]:
+    def backbone_copies(self) -> list[nn.Module]:
         return [self.network[0]]
 
     def embed(self, views: Views) -> Embeddings:
