@@ -31,8 +31,8 @@ PRETRAINED = "A pretrained encoder may have seen the test classes, or these very
 FROM_INIT = "The weights given as init may have seen the test classes."
 TRANSDUCTIVE = "A transductive method sees all of an episode's queries at once; the others do not."
 COMPARABLE = (
-    "Comparable with the paper's figures in its data and length of training, with the departures "
-    "that are named."
+    "Comparable with the paper's figures, given the departures: the data is the full benchmark, "
+    "and the budget is the full one."
 )
 
 
