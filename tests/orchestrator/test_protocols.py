@@ -122,8 +122,9 @@ def test_a_test_that_cannot_be_made_is_refused_before_training(tmp_path, options
     write_mini_imagenet(tmp_path / "data", images=4)
     write_own(tmp_path / "mine", ["Creature 1"], 1, 0)
     (tmp_path / "mine" / "splits.csv").write_text("class,split\nCreature 1,novel")
-    flags = [x.removeprefix("--set=") for x in tiny_flags(dataset="synthetic")]
-    assert message in train(tmp_path, *flags, *options.split(), status=2).stderr
+    given = {"dataset": "synthetic"} | dict(each.split("=") for each in options.split())
+    flags = [x.removeprefix("--set=") for x in tiny_flags(**given)]
+    assert message in train(tmp_path, *flags, status=2).stderr
     assert not list(tmp_path.glob("trials/*/*.pt"))
 
 

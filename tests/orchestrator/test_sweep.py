@@ -202,7 +202,7 @@ def test_an_interrupted_sweep_goes_on_from_its_checkpoint(tmp_path, stop, shared
     [
         (["--gpus-per-trial", "99"], r"asks for 1 CPUs and 99 GPUs.* is \d+ CPUs and \d+ GPUs"),
         (["--cpus-per-trial", "9999"], r"asks for 9999 CPUs.* is \d+ CPUs"),
-        (["--set", "ways=13"], "validation split has 12 classes"),
+        (["--set", "val_ways=13"], "validation split has 12 classes"),
         (["--set", "learning_rate=1"], "Unknown option"),
         (["--data", "nowhere"], "cub was not found"),
         (["--storage", "gs://bucket/trials"], "must be a folder"),

@@ -178,6 +178,7 @@ def old_driver(tmp_path_factory):
     return {"LD_LIBRARY_PATH": str(folder), "CUDA_VISIBLE_DEVICES": "0"}
 
 
+@pytest.mark.slow
 def test_a_card_whose_driver_is_too_old_is_named_and_left_alone(old_driver, tmp_path):
     options = [f"{key}={value}" for key, value in (TINY | {"device": "auto"}).items()]
     said = python(tmp_path, "-m", "trainers.train", *options, env=old_driver)

@@ -14,6 +14,9 @@ from trainers.device import detection
 from trainers.scoring.accuracy import accuracy
 
 ONE_OF_A_KIND = ("protonet", "relationnet", "fewxat", "comet", "joint-locator")
+# Their stages are those of meta_baseline or simpleshot.
+AS_OTHERS = ("base_classifier", "deepbdc", "feat", "frn", "rfs", "tim")
+LONGEST = (contract.a_seed_decides_the_numbers, contract.a_whole_trial_runs_on_a_device)
 CASES = [
     *((name, "conv4", size) for size in (32, 84) for name in VARIANTS),
     *((name, "resnet10", 48) for name in VARIANTS),
@@ -33,6 +36,8 @@ def spread(cases):
             quick = plain or (its_turn and (smallest or case[0] in ONE_OF_A_KIND))
             if check is contract.a_whole_trial_runs_on_a_device:
                 quick = smallest and (plain or case[0] == "joint-locator")
+            if check in LONGEST and case[0] in AS_OTHERS:
+                quick = False
             yield pytest.param(*case, check, marks=() if quick else pytest.mark.slow)
 
 

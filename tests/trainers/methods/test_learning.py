@@ -172,14 +172,13 @@ def shuffled(views):
     return replace(views, images=views.images[torch.randperm(len(views.images))])
 
 
+# From random weights, so that the method's own loss has to do all the teaching.
+UNPRETRAINED = {"pretrain_ratio": 0, "finetune_ratio": 1, "finetune_lr": 5e-3}
 BASELINES = {
     "protonet": (100, {}),
     "base_classifier": (150, {"batch_size": 25}),
-    # From random weights, so that the method's own loss has to do all the teaching.
-    **dict.fromkeys(
-        ("meta_baseline", "feat", "frn", "deepbdc"),
-        (100, {"pretrain_ratio": 0, "finetune_ratio": 1, "finetune_lr": 5e-3}),
-    ),
+    **dict.fromkeys(("meta_baseline", "frn", "deepbdc"), (100, UNPRETRAINED)),
+    "feat": (150, UNPRETRAINED | {"finetune_lr": 2e-3, "sharpness": 0.2}),
     "baselinepp": (150, {"cosine_scale": 10}),
     "matchingnet": (100, {"cosine_scale": 10}),
     "metaoptnet": (100, {}),
