@@ -205,8 +205,10 @@ def standing(table: TableManifest, cells: list[Cell], seeds: int) -> list[str]:
     """The caption's warnings, for a reader who may go no further."""
     data = _data_of(table, cells)
     synthetic = any(each.full_size is None and not each.own for each in data)
+    sampled = any(each.full_size and each.images < each.full_size[1] for each in data)
     sentences = [
         "The images are synthetic, so this says nothing about photos." if synthetic else "",
+        "The data is only a sample of the benchmark." if sampled else "",
         _comparability(table, cells, data) if table.citation else "",
         "There is one seed, and another could reorder the rows." if seeds == 1 else "",
         *_warnings(cells),

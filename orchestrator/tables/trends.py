@@ -64,7 +64,7 @@ def _trend(
         cells, figures, marks = zip(*group, strict=True)
         in_a_column = len({cell.column for cell in cells}) == 1
         lines = panels[cells[0].column if in_a_column else _data(table, cells[0])]
-        label = f"as {cells[0].row}" if in_a_column else _label(figures[0])
+        label = f"otherwise as {cells[0].row}" if in_a_column else _label(figures[0])
         lines[f"{label}, as {cells[0].column}" if label in lines else label] = list(marks)
     return Trend(key, dict(list(panels.items())[:MOST_PANELS]))
 
