@@ -91,8 +91,9 @@ QUICK = ("fewxat", "joint-locator", "relationnet", "frn")
 )
 def test_a_method_is_tested_at_other_sizes_on_other_data(name, tmp_path):
     # A method that reads marks needs the same parts, and one that reads none needs no parts.
-    marks = int(tiny(**VARIANTS[name]).marks_read != "none")
-    root = write_own(tmp_path / "mine", [f"c{n}" for n in range(9)], 5, marks)
+    root = "synthetic_dusk"
+    if tiny(**VARIANTS[name]).marks_read == "none":
+        root = write_own(tmp_path / "mine", [f"c{n}" for n in range(9)], 5, 0)
     test = {"test_ways": 3, "test_shots": 3, "test_dataset": str(root), "score_explanations": "yes"}
     config = tiny(**VARIANTS[name], **test)
     check_data(catalogs := open_datasets(config.every_dataset, tmp_path, False), config)

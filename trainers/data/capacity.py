@@ -75,7 +75,8 @@ def domain_fault(trained_on: Catalog, tested_on: Catalog, config: Config) -> str
     if config.marks_read != "none" and tested_on.part_names != trained_on.part_names:
         return (
             f"{config.method} reads marks of {trained_on.name}'s parts when it is tested, and "
-            f"{tested_on.name} lacks them. Choose options under which it finds every part itself."
+            f"{tested_on.name} does not list the same ones in the same order. Choose options "
+            "under which it finds every part itself."
         )
     return _leak(tested_on, config) or _split_fault(tested_on, "novel", config)
 

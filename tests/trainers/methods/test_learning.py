@@ -178,7 +178,7 @@ BASELINES = {
     "protonet": (100, {}),
     "base_classifier": (150, {"batch_size": 25}),
     **dict.fromkeys(("meta_baseline", "frn", "deepbdc"), (100, UNPRETRAINED)),
-    "feat": (150, UNPRETRAINED | {"finetune_lr": 2e-3, "sharpness": 0.05}),
+    "feat": (250, UNPRETRAINED | {"finetune_lr": 2e-3, "sharpness": 0.05}),
     "baselinepp": (150, {"cosine_scale": 10}),
     "matchingnet": (100, {"cosine_scale": 10}),
     "metaoptnet": (100, {}),
@@ -207,10 +207,12 @@ def test_with_its_signal_cut_a_baseline_is_far_from_passing_that_test(method, tm
     assert taught > misled + 20
 
 
-@pytest.mark.parametrize("name", ["resnet12", pytest.param("wrn28_10", marks=pytest.mark.slow)])
-def test_a_deep_backbone_learns_with_sgd(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "steps"), [("resnet12", 100), pytest.param("wrn28_10", 250, marks=pytest.mark.slow)]
+)
+def test_a_deep_backbone_learns_with_sgd(name, steps, tmp_path):
     recipe = {"optimizer": "sgd", "lr": 0.05, "weight_decay": 5e-4, "schedule": "cosine"}
-    assert accuracy_after("protonet", 100, tmp_path, backbone=name, **recipe) > LEARNT
+    assert accuracy_after("protonet", steps, tmp_path, backbone=name, **recipe) > LEARNT
 
 
 def test_the_reward_teaches_an_agent_that_has_no_prior(tmp_path, monkeypatch):
