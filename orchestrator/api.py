@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Literal
 from orchestrator.compute.deadlines import WAIT_MINUTES, Bill, Limits
 from orchestrator.compute.launch import Launch
 from orchestrator.compute.slurm import check_options
+from orchestrator.manifest import Manifest
 from orchestrator.planning.limits import AUTO_SEEDS, MAX_SEEDS, MAX_TRIALS
 from orchestrator.planning.looks import looks_up_to, with_seeds
 from orchestrator.planning.plan import Plan, load_plugins, make_plan
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from orchestrator.execution.dry_run import Preview
     from orchestrator.rendering.results import Results
     from orchestrator.search.plan import Search
+    from orchestrator.tracking.mlflow_store import Store
 
 Overrides = Mapping[str, Value]
 # For each option, a value or several.
@@ -206,6 +208,21 @@ def run_sweep(plan: SweepPlan, resources: Resources | None = None) -> "Results":
         return run_search(plan.work, storage, launch, plan.selectors)
 
 
+def _recalled(
+    sweep: str | Path,
+    budget: str | None,
+    overrides: Overrides | None,
+    only: Selector | None = None,
+    seeds: int | None = None,
+) -> "tuple[Store, Manifest]":
+    budget = budget and load_budget(budget).name
+    given = split_pairs(_pairs(overrides))
+    from orchestrator.tracking.mlflow_store import Store
+
+    store = Store()
+    return store, recall(str(sweep), store.manifests(), budget, given, _pairs(only), seeds)
+
+
 def load_results(
     sweep: str | Path,
     *,
@@ -216,13 +233,9 @@ def load_results(
 ) -> "Results":
     """A sweep's results from MLflow alone, as it last ran with this budget and these overrides."""
     _check_count("--seeds", count := None if seeds == "auto" else seeds, MAX_SEEDS)
-    budget = budget and load_budget(budget).name
-    given = split_pairs(_pairs(overrides))
+    store, manifest = _recalled(sweep, budget, overrides, only, count)
     from orchestrator.rendering.results import Results
-    from orchestrator.tracking.mlflow_store import Store
 
-    store = Store()
-    manifest = recall(str(sweep), store.manifests(), budget, given, _pairs(only), count)
     return Results(manifest, store.evaluations(), store)
 
 
@@ -264,12 +277,10 @@ def sweep_state(
     sweep: str | Path, *, budget: str | None = None, overrides: Overrides | None = None
 ) -> "pd.DataFrame":
     """Whether each seed of each cell is done, running, failed or waiting. It may be under way."""
-    budget, given = budget and load_budget(budget).name, split_pairs(_pairs(overrides))
+    store, manifest = _recalled(sweep, budget, overrides)
     from orchestrator.housekeeping.states import Snapshot
-    from orchestrator.tracking.mlflow_store import Store
 
-    store = Store()
-    return Snapshot(store).cells(recall(str(sweep), store.manifests(), budget, given, (), None))
+    return Snapshot(store).cells(manifest)
 
 
 def clean_store(

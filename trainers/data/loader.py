@@ -64,15 +64,15 @@ class Loader:
         """An episode's views, class by class and support first. Base images are augmented."""
         config = self.config
         size = config.ways, config.shots + config.queries
-        if (count := len(self.catalog.split(split))) < config.ways:
+        if len(classes := self.catalog.split(split)) < config.ways:
             raise Refusal(
                 f"{config.method} draws {config.ways}-way episodes of the {split} split while it "
-                f"trains, and that has {count} classes. Lower ways."
+                f"trains, and that has {len(classes)} classes. Lower ways."
             )
         if split == "base" and self._marked:
             images = sample_from_few(self._marked, *size, rng)
         else:
-            images = sample_episode(self.catalog.split(split), *size, rng)
+            images = sample_episode(classes, *size, rng)
         return self._views(split, images.ravel())
 
     def labelled(self, split: Split) -> Labelled:

@@ -128,7 +128,8 @@ def know_as(plugin: Plugin, earlier: str) -> None:
 
 def keep_ids_if(is_stored: Callable[[], bool]) -> None:
     """Gives the plugins the earlier digests under which `is_stored` holds, if there are such."""
-    loaded = installed()
+    if not (loaded := installed()):
+        return
     usual = [each.known_as for each in loaded]
     choices = ([each.known_as, *earlier_digests(each)] for each in loaded)
     for digests in (*itertools.product(*choices), usual):

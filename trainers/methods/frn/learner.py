@@ -26,9 +26,10 @@ class FRN(OnBaseClassifier[FRNConfig]):
         penalty, gain, scale = self.logarithms.exp()
         pool, channels = support.flatten(2, 3), self.feature_count
         identity = torch.eye(channels, device=pool.device)
-        ridge = pool.mT @ pool + (penalty * pool.shape[2] / channels + 1e-6) * identity
+        gram = pool.mT @ pool
+        ridge = gram + (penalty * pool.shape[2] / channels + 1e-6) * identity
         # [episodes, ways, channels, channels]: from a cell to what its reconstruction misses.
-        missed = identity - gain * torch.linalg.solve_ex(ridge, pool.mT @ pool).result
+        missed = identity - gain * torch.linalg.solve_ex(ridge, gram).result
         errors = (queries.flatten(1, 2)[:, None] @ missed).square().sum(dim=-1)
         by_query = errors.unflatten(2, queries.shape[1:3]).mean(dim=-1).mT
         logits: Tensor = -self.config.sharpness * scale * by_query
