@@ -1,6 +1,6 @@
 """The model file: a learner's best weights, with the options and part names that rebuild it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -12,8 +12,9 @@ from trainers.common.formats import check_format
 from trainers.config import Config
 from trainers.data.preprocessing import Preprocessing
 from trainers.errors import Refusal
-from trainers.methods import build_learner, make_config
+from trainers.methods import build_learner, config_class, make_config
 from trainers.methods.base import Learner
+from trainers.options import UNSET, Value, options_of, show
 from trainers.storage.disk import DISK, Files
 from trainers.storage.tensor_files import from_bytes, to_bytes
 
@@ -71,11 +72,21 @@ def naming_the_damage(name: object) -> Iterator[None]:
         raise Refusal(f"{name} is damaged ({cause}). Delete it to have it made again.") from error
 
 
+def saved_config(options: Mapping[str, Value]) -> Config:
+    """A model older than an option runs at that option's old behaviour, whatever its default."""
+    implied = {
+        name: declared.spec.omitted_at
+        for name, declared in options_of(config_class(show(options["method"]))).items()
+        if declared.spec.omitted_at is not UNSET
+    }
+    return make_config(implied | dict(options))
+
+
 def learner_from(
     content: dict[str, Any], name: object, config: Config | None = None
 ) -> Learner[Any]:
     with naming_the_damage(name):
-        saved = make_config(content["options"])
+        saved = saved_config(content["options"])
         if config and config.method != saved.method:
             raise Refusal(f"{name} holds a {saved.method} model, not a {config.method} one.")
         class_names = tuple(content.get("class_names", ()))
