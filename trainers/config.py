@@ -11,7 +11,7 @@ from trainers.common.digests import PIN, pinned
 from trainers.common.words import listed
 from trainers.device.survey import survey
 from trainers.errors import Inapplicable, Refusal
-from trainers.options import Role, Value, option, options_of, show
+from trainers.options import UNSET, Role, Value, option, options_of, show
 
 Stage = TypeVar("Stage", bound="Config")
 BackboneName = Literal["conv4", "resnet10", "resnet12", "resnet50", "wrn28_10"]
@@ -49,6 +49,8 @@ class Config:
     method: ClassVar[str]
     # Raised when a change to the method alters its results, so that its trials train again.
     revision: ClassVar[int]
+    # Those whose saved models it still runs as they ran. A model of any other is refused.
+    earlier_revisions: ClassVar[tuple[int, ...]] = ()
     needs_parts: ClassVar[bool] = False
     # Whether it also does task=classification.
     can_classify: ClassVar[bool] = False
@@ -263,6 +265,12 @@ class Config:
         if self.init and "init" not in own:
             object.__setattr__(self, "init", pinned(self.init))
         self._check_the_combination()
+
+    @classmethod
+    def as_saved(cls, options: Mapping[str, Value]) -> dict[str, Value]:
+        """Stored options, with the old behaviour's value for each option that came later."""
+        implied = {name: declared.spec.omitted_at for name, declared in options_of(cls).items()}
+        return {name: value for name, value in implied.items() if value is not UNSET} | {**options}
 
     def _check_the_combination(self) -> None:
         if self.pretrained and self.for_the_loop().init:

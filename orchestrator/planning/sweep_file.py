@@ -54,6 +54,7 @@ class TableSpec:
     shipped: bool = False
     # Whether it shrinks its episodes, and leaves out rows, to suit the data.
     adapts: bool = False
+    file: Path | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class _Reader:
             if (other := self.source_of.setdefault(name.lower(), path)) != path:
                 raise Refusal(f"{other} and {path} both make a table {name!r}. Rename one.")
             table = _table(name, title, file, bases[0] if bases else None)
-            tables.append(replace(table, shipped=path.parent == SHIPPED.resolve()))
+            tables.append(replace(table, shipped=path.parent == SHIPPED.resolve(), file=path))
         if not tables:
             raise Refusal("there is nothing to run. Give options, rows, columns or include.")
         plugins = [each for other in included + extended for each in other.plugins]
