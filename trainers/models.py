@@ -1,6 +1,7 @@
 """The model file: a learner's best weights, with the options and part names that rebuild it."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -8,18 +9,21 @@ from typing import Any
 
 import torch
 
+from trainers.common import registry
 from trainers.common.formats import check_format
 from trainers.config import Config
+from trainers.data.cache import cache_root
 from trainers.data.preprocessing import Preprocessing
 from trainers.errors import Refusal
-from trainers.methods import build_learner, config_class, make_config
+from trainers.methods import build_learner
 from trainers.methods.base import Learner
-from trainers.options import UNSET, Value, options_of, show
 from trainers.storage.disk import DISK, Files
+from trainers.storage.identity import saved_config
 from trainers.storage.tensor_files import from_bytes, to_bytes
 
 # 2 added class_names and preprocessing. 3 added to preprocessing, and a fitted model's examples.
-MODEL_FORMAT = 3
+# 4 added the revision, the plugins and a fitted model's boundary, and took out its photos.
+MODEL_FORMAT = 4
 
 
 def place(learner: Learner[Any], device: torch.device) -> Learner[Any]:
@@ -38,6 +42,11 @@ def model_bytes(learner: Learner[Any], part_names: tuple[str, ...], **more: obje
     content = {
         "format": MODEL_FORMAT,
         "options": learner.config.values(),
+        "revision": learner.config.revision,
+        "plugins": {
+            each.plugin: {"meaning": each.meaning, "snapshot": each.snapshot}
+            for each in registry.added_behind(learner.config.method, learner.config.backbone)
+        },
         "part_names": list(part_names),
         "class_names": list(learner.class_names),
         "preprocessing": asdict(learner.preprocessing),
@@ -50,13 +59,19 @@ def save_model(path: Path, learner: Learner[Any], part_names: tuple[str, ...]) -
     DISK.write(path, model_bytes(learner, part_names))
 
 
+def _remedy(name: object) -> str:
+    """Only a model in a trial's folder is surely ours, and can be made again."""
+    is_a_trials = re.search(r"(^|[/\\])[0-9a-f]{16}[/\\]model\.pt$", str(name))
+    return " Delete it to have it made again." if is_a_trials else ""
+
+
 def read_model(path: str | Path, files: Files = DISK) -> dict[str, Any]:
     stored, name = files.read(Path(path)), files.name(Path(path))
     if stored is None:
         raise FileNotFoundError(name)
     if (content := from_bytes(stored)) is None:
-        raise Refusal(f"{name} is damaged, or is not a model. Delete it to have it made again.")
-    if not (isinstance(content, dict) and "options" in content):
+        raise Refusal(f"{name} is not a model, or is damaged.{_remedy(name)}")
+    if not (isinstance(content, dict) and {"options", "format"} <= content.keys()):
         raise Refusal(f"{name} is not a model of this project. A finished trial leaves a model.pt.")
     check_format(content.get("format"), MODEL_FORMAT, name)
     return content
@@ -67,25 +82,52 @@ def naming_the_damage(name: object) -> Iterator[None]:
     """Around the use of what `read_model` gave."""
     try:
         yield
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
-        raise Refusal(f"{name} is damaged ({cause}). Delete it to have it made again.") from error
+        raise Refusal(f"{name} is damaged ({cause}).{_remedy(name)}") from error
 
 
-def saved_config(options: Mapping[str, Value]) -> Config:
-    """A model older than an option runs at that option's old behaviour, whatever its default."""
-    implied = {
-        name: declared.spec.omitted_at
-        for name, declared in options_of(config_class(show(options["method"]))).items()
-        if declared.spec.omitted_at is not UNSET
-    }
-    return make_config(implied | dict(options))
+def _require_its_plugins(content: dict[str, Any], name: object) -> None:
+    options, saved = content["options"], content["plugins"]
+    added = registry.added_behind(options["method"], options["backbone"])
+    for module, source in saved.items():
+        if source["meaning"] in {each.meaning for each in added}:
+            continue
+        if module not in {each.plugin for each in added}:
+            raise Refusal(f"{name} was trained by the plugin {module}. Add --plugin {module}.")
+        kept = cache_root() / "plugins" / source["snapshot"]
+        remedy = f"Give --plugin {kept / module}" if kept.is_dir() else "Put that version back"
+        raise Refusal(
+            f"{name} was trained by the plugin {module}, whose code has since changed. "
+            f"{remedy} to run the code that trained it, or train it again."
+        )
+    meanings = {source["meaning"] for source in saved.values()}
+    if other := next((each for each in added if each.meaning not in meanings), None):
+        raise Refusal(
+            f"{name} was trained without the plugin {other.plugin}, which replaces its method or "
+            "its backbone. Leave that plugin out."
+        )
+
+
+def _require_its_code(content: dict[str, Any], name: object) -> None:
+    """Other code could give other answers from the same weights."""
+    if "plugins" in content:
+        _require_its_plugins(content, name)
+    method = registry.config_class(content["options"]["method"])
+    # Before format 4 a file does not say. Shipped methods began at 1.
+    revision = content.get("revision", method.revision if method.method in registry.METHODS else 1)
+    if revision not in (method.revision, *method.earlier_revisions):
+        raise Refusal(
+            f"{name} was trained by revision {revision} of {method.method}, and this code has "
+            f"revision {method.revision}. Open it with the code that saved it, or train it again."
+        )
 
 
 def learner_from(
     content: dict[str, Any], name: object, config: Config | None = None
 ) -> Learner[Any]:
     with naming_the_damage(name):
+        _require_its_code(content, name)
         saved = saved_config(content["options"])
         if config and config.method != saved.method:
             raise Refusal(f"{name} holds a {saved.method} model, not a {config.method} one.")

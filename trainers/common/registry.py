@@ -23,10 +23,13 @@ SHIPPED = "trainers.methods"
 @dataclass(frozen=True)
 class Added:
     plugin: str
-    # Of the plugin's source.
+    # What stands for the plugin's source in ids.
     digest: str
     # A method's Config and Learner classes, or a Backbone class.
     classes: tuple[Any, ...]
+    # Digests of what the source does, and of its bytes, which name its copy in the cache.
+    meaning: str
+    snapshot: str
 
 
 METHODS: dict[str, Added] = {}
@@ -68,8 +71,12 @@ def methods_that(declare: "Callable[[type[Config]], bool]") -> list[str]:
     return [name for name in method_names() if declare(config_class(name))]
 
 
+def added_behind(method: str, backbone: str) -> list[Added]:
+    return [each for each in (METHODS.get(method), BACKBONES.get(backbone)) if each]
+
+
 def digests_behind(method: str, backbone: str) -> list[str]:
-    return sorted({each.digest for each in (METHODS.get(method), BACKBONES.get(backbone)) if each})
+    return sorted({each.digest for each in added_behind(method, backbone)})
 
 
 def is_transductive(method: str) -> bool:

@@ -204,15 +204,15 @@ def _declared(plugin: Plugin) -> tuple[dict[str, registry.Added], dict[str, regi
         )
     for config in methods:
         _check_config(config)
+
+    def added(*classes: type) -> registry.Added:
+        return registry.Added(
+            plugin.module, plugin.identity, classes, plugin.meaning, plugin.digest
+        )
+
     return (
-        {
-            c.method: registry.Added(plugin.module, plugin.identity, (c, methods[c]))
-            for c in methods
-        },
-        {
-            name: registry.Added(plugin.module, plugin.identity, (each,))
-            for name, each in backbones.items()
-        },
+        {config.method: added(config, learner) for config, learner in methods.items()},
+        {name: added(each) for name, each in backbones.items()},
     )
 
 

@@ -8,12 +8,18 @@ from trainers.common import registry
 from trainers.common.digests import digest
 from trainers.config import TESTED, Config
 from trainers.data.catalog import Catalog
-from trainers.options import Role, Value, options_of
+from trainers.methods import make_config
+from trainers.options import Role, Value, options_of, show
 
 # Raised when a change to the data pipeline, a backbone, the loop or the test alters results.
 SHARED_REVISION = 1
 # Raised when a change alters the scores of explanations alone, which then need no new training.
 SCORES_REVISION = 2
+
+
+def saved_config(options: Mapping[str, Value]) -> Config:
+    """Of stored options, which may be older than some of their method's."""
+    return make_config(registry.config_class(show(options["method"])).as_saved(options))
 
 
 def _identifying(config: Config, role: Role) -> dict[str, Value]:

@@ -12,8 +12,10 @@ from trainers.methods.losses import class_labels, cross_entropy
 
 PASSES = 100
 BATCH_SIZE = 4
-# As in its authors' code.
-SGD: dict[str, Any] = {"momentum": 0.9, "dampening": 0.9, "weight_decay": 0.001}
+SGD: dict[str, dict[str, Any]] = {
+    "authors": {"momentum": 0.9, "dampening": 0.9, "weight_decay": 0.001},
+    "plain": {"momentum": 0.9},
+}
 
 
 class CosineHeads(nn.Module):
@@ -56,7 +58,9 @@ class BaselinePP(EncoderLearner[BaselinePPConfig]):
         generator = torch.Generator().manual_seed(self.config.seed)
         weights = initial_weights(ways, features, generator).to(support.device)
         heads = CosineHeads(weights.repeat(episodes, 1, 1), self.config.cosine_scale)
-        optimiser = torch.optim.SGD(heads.parameters(), self.config.head_lr, **SGD)
+        optimiser = torch.optim.SGD(
+            heads.parameters(), self.config.head_lr, **SGD[self.config.head_sgd]
+        )
         orders = torch.rand(PASSES, ways * shots, generator=generator).argsort().to(support.device)
         with torch.enable_grad():
             for batch in (batch for order in orders for batch in order.split(BATCH_SIZE)):
