@@ -79,13 +79,15 @@ def predict(
 
 def _print(predictions: "list[Prediction]") -> None:
     # A file's encoding, and not the terminal's, which could cost a name its letters.
-    rows = csv.writer(
-        codecs.getwriter("utf-8")(sys.stdout.buffer, "surrogateescape"), lineterminator="\n"
-    )
+    stream = codecs.getwriter("utf-8")(sys.stdout.buffer, "surrogateescape")
+    rows = csv.writer(stream, lineterminator="\n")
+    # Otherwise a carriage return may go unquoted, as it does not end these lines.
+    quoted = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
     rows.writerow(["image", "label", "probability"])
     for image, label, probability in predictions:
         shown = "" if math.isnan(probability) else f"{probability:.4f}"
-        rows.writerow([*map(spreadsheet_text, (str(image), label)), shown])
+        cells = [*map(spreadsheet_text, (str(image), label)), shown]
+        (quoted if "\r" in "".join(cells) else rows).writerow(cells)
 
 
 if __name__ == "__main__":

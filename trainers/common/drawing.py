@@ -25,6 +25,8 @@ def style() -> AbstractContextManager[None]:
 
 
 def short(name: str, width: int) -> str:
+    # No font can draw the bytes of a file's name that are not UTF-8.
+    name = name.encode(errors="replace").decode()
     return name if len(name) <= width else f"{name[: width // 2]}…{name[1 - width + width // 2 :]}"
 
 

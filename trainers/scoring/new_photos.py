@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from trainers.common.words import counted, say
-from trainers.data.photos.file_facts import Facts, facts_about
-from trainers.data.photos.images import files_under, is_image, read_image, read_square
+from trainers.data.photos.file_facts import Facts, facts_about, oddity_notices
+from trainers.data.photos.images import files_under, is_image, oddity, read_image, read_square
 from trainers.data.photos.labelled_folder import LabelledFolder, read_folder
 from trainers.data.photos.masks import without_masks
 from trainers.data.photos.parts_file import read_parts
@@ -50,10 +50,12 @@ def find_images(given: Iterable[Path]) -> list[Path]:
     return files
 
 
-def labelled_photos(root: Path) -> LabelledFolder:
+def labelled_photos(
+    root: Path, label_column: str | None = None, group_by: str | None = None
+) -> LabelledFolder:
     if not root.is_dir():
         raise Refusal(f"There is no folder at {root}.")
-    folder = read_folder(root)
+    folder = read_folder(root, None, label_column, group_by)
     for notice in folder.notices:
         say(notice)
     if not folder.photos:
@@ -68,7 +70,8 @@ def require_classes(classes: dict[str, list[Path]], root: Path) -> dict[str, lis
     if len(kept := {name: files for name, files in classes.items() if files}) < 2:
         raise Refusal(
             f"{root} has images of {'1 class' if kept else 'no class'}, and needs 2 or more. Give "
-            "each a folder that is named after it."
+            "each a folder that is named after it. To find defects from good photos alone, use a "
+            "tool for anomaly detection, such as anomalib."
         )
     return kept
 
@@ -149,6 +152,9 @@ class NewPhotos:
             if held:
                 yield np.array(list(held))
         self.held = {}
+        files = [self.files[image] for image in images]
+        for notice in oddity_notices(files, try_each(oddity, files)):
+            say(notice)
         if blank:
             say(blank_warning(f"{len(blank):,} of {counted(len(images), 'photo')}", blank[0]))
 

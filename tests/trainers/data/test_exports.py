@@ -54,13 +54,41 @@ def read(tmp_path):
         label_studio("/data/upload/3/0f3a9c1e-a_b.jpg"),
         label_studio("/data/local-files/?d=photos/robin/a%20b.jpg"),
         [{"img": "s3://bucket/robin/a b.jpg", "kp-1": [SIZE | each for each in POINTS]}],
+        [{"data": {"$undefined$": "a b.jpg"}, "annotations": [{"result": RESULT}]}],
+        [{"data": {"image_url": "a b.jpg"}, "annotations": [{"result": RESULT}]}],
+        COCO | {"images": [COCO["images"][0] | {"file_name": "images/0f3a9c1e-a_b.jpg"}]},
         CVAT.format(SHAPES),
         CVAT.format(f'<skeleton label="bird">{SHAPES}</skeleton>'),
     ],
-    ids=["coco", "uploaded", "local files", "json-min", "cvat points", "cvat skeleton"],
+    ids=[
+        *("coco", "uploaded", "local files", "json-min", "unnamed key", "other key"),
+        *("uploaded coco", "cvat points", "cvat skeleton"),
+    ],
 )
 def test_an_export_gives_the_marks_in_the_photos_own_pixels(read, content):
     assert read(content) == {"beak": [50, 20], "tail": [150, 75]}
+
+
+def test_a_photo_may_keep_its_prefix_and_one_with_two_objects_is_passed_over(tmp_path):
+    photos = [tmp_path / f"0f3a9c1{n}-a.jpg" for n in range(2)]
+    for path in photos:
+        Image.new("RGB", (200, 100)).save(path)
+    tasks = [label_studio(f"/data/upload/3/{path.name}")[0] for path in photos]
+    tasks[1]["annotations"] = [{"result": [*RESULT, SIZE | {"value": POINTS[0] | {"x": 60}}]}]
+    (tmp_path / "marks.json").write_text(json.dumps(tasks))
+    parts = read_parts(tmp_path / "marks.json", photos)
+    assert {x: y.tolist() for x, y in parts.points.items()} == {photos[0]: [[50, 20], [150, 75]]}
+    assert f"passed over, on 1 photo, such as {photos[1]}" in parts.review()[0]
+
+
+def test_label_studios_coco_gives_a_turned_photo_its_stored_size(read, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (100, 200)).save(tmp_path / "robin/a b.jpg", exif=exif)
+    stored = COCO | {"images": [COCO["images"][0] | {"width": 100, "height": 200}]}
+    assert read(stored | {"info": {"contributor": "Label Studio"}}) == read(COCO)
+    with pytest.raises(Refusal, match="cropped or turned since"):
+        read(stored)
 
 
 def test_a_covered_part_is_hidden(read):

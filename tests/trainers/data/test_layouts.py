@@ -1,16 +1,19 @@
 """Folders and image files as people really have them."""
 
 import shutil
+import struct
 import threading
 import time
+import zlib
 
 import numpy as np
 import pillow_heif
 import pytest
 from PIL import Image, ImageCms
+from PIL.PngImagePlugin import putchunk
 
 from tests.encoders import write_blotches
-from tests.helpers import REAL_DATA, evaluate, tiny, write_mini_imagenet
+from tests.helpers import REAL_DATA, evaluate, python, tiny, write_mini_imagenet
 from trainers.common.words import spreadsheet_text
 from trainers.data import reading
 from trainers.data.cache import decoded
@@ -92,20 +95,19 @@ def test_a_csv_that_contradicts_itself_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "rows", "warns"),
+    ("name", "rows"),
     [
-        ("labels.csv", ["image,label", "a/0.png,0", "b/0.png,1"], False),
-        ("labels.csv", ["image,label", "a/0.png,0", "a/1.png,1", "b/0.png,1"], True),
-        ("metadata.csv", ["filename,category", "a/0.png,indoor", "b/0.png,indoor"], True),
-        ("labels.csv", ["a", "b"], False),
-        ("classes.csv", ["id,class", "0,a", "1,b"], False),
-        ("parts.json", ['{"wheels": 4}'], False),
+        ("labels.csv", ["image,label", "a/0.png,0", "b/0.png,1"]),
+        ("metadata.csv", ["filename,category", "a/0.png,indoor", "b/0.png,indoor"]),
+        ("labels.csv", ["a", "b"]),
+        ("classes.csv", ["id,class", "0,a", "1,b"]),
+        ("parts.json", ['{"wheels": 4}']),
     ],
 )
-def test_class_folders_come_before_any_file_beside_them(tmp_path, name, rows, warns):
+def test_class_folders_stand_beside_a_file_that_says_no_more(tmp_path, name, rows):
     clean = opened(flat(tmp_path, "ab", [])).fingerprint
     assert opened(flat(tmp_path, [], rows, name)).fingerprint == clean
-    assert ("groups the photos otherwise" in told(tmp_path)) == warns
+    assert name in told(tmp_path)
 
 
 @pytest.mark.parametrize("folders", [("train", "test"), ("train_images", "test_images")])
@@ -225,6 +227,51 @@ def test_sixteen_bit_files_share_one_scale(tmp_path, bits, suffix):
     data = decoded(catalog := opened(tmp_path), 24)
     assert (data.pixels.max(axis=(1, 2, 3)).tolist(), data.review()) == ([255, 63], [])
     assert (catalog.bits, f"use {bits} bits" in told(tmp_path)) == (bits, bits < 16)
+
+
+def write_deep_colour(path, values):
+    """As a PNG or a TIFF of 16 bits a channel, which Pillow cannot write."""
+    height, width, _ = values.shape
+    if path.suffix == ".png":
+        rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+        with path.open("wb") as stream:
+            stream.write(b"\x89PNG\r\n\x1a\n")
+            putchunk(stream, b"IHDR", struct.pack(">IIBBBBB", width, height, 16, 2, 0, 0, 0))
+            putchunk(stream, b"IDAT", zlib.compress(rows))
+            putchunk(stream, b"IEND", b"")
+        return
+    pixels, is_packed = values.astype("<u2").tobytes(), "packed" in path.stem
+    pixels = zlib.compress(pixels) if is_packed else pixels
+    tags = {256: width, 257: height, 258: 16, 259: 8 if is_packed else 1, 262: 2}
+    tags |= {273: 14 + 12 * 9, 277: 3, 278: height, 279: len(pixels)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    path.write_bytes(b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4) + pixels)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "packed.tif"])
+@pytest.mark.parametrize("bits", [12, 16])
+def test_deep_colour_is_scaled_as_grey_is(tmp_path, name, bits):
+    values = np.random.default_rng(0).integers(2**bits, size=(6, 8, 3))
+    write_deep_colour(tmp_path / name, values)
+    assert images.colour_facts(tmp_path / name) == (bits, False)
+    np.testing.assert_array_equal(read_image(tmp_path / name, bits), values >> (bits - 8))
+
+
+def test_a_heic_named_jpg_is_read_in_a_new_process(tmp_path):
+    pillow_heif.from_pillow(Image.new("RGB", (64, 48))).save(tmp_path / "a.jpg")
+    code = "from trainers.data.photos.images import *; print(read_image(Path('a.jpg')).size)"
+    assert python(tmp_path, "-c", code).stdout == "(64, 48)\n"
+
+
+def test_further_pages_and_a_band_that_is_no_transparency_are_named(tmp_path):
+    photo = Image.open(flat(tmp_path, "a", []) / "a/0.png")
+    photo.convert("RGBA").save(tmp_path / "a/opaque.tif")
+    assert "Warning" not in told(tmp_path)
+    photo.save(tmp_path / "a/stack.tif", save_all=True, append_images=[photo])
+    photo.putalpha(photo.getchannel("R"))
+    photo.save(tmp_path / "a/rgbn.tif")
+    assert "stack.tif, has several pages" in told(tmp_path)
+    assert "rgbn.tif, has a last band" in told(tmp_path)
 
 
 def test_blank_images_are_warned_of(tmp_path):

@@ -26,6 +26,8 @@ class NoHeader(Refusal):
 class Table(NamedTuple):
     rows: list[Row]
     delimiter: str
+    # As they are written. A row's keys are their plain spellings.
+    headings: list[str]
 
 
 def plain(text: str) -> str:
@@ -57,14 +59,15 @@ def _header(lines: list[str], columns: Columns) -> tuple[int, str, list[str], di
             names = list(map(plain, cells))
             found = {key: next((x for x in columns[key] if x in names), None) for key in columns}
             if all(name and names.count(name) == 1 for name in found.values()):
-                return index, delimiter, names, {key: str(found[key]) for key in found}
+                return index, delimiter, cells, {key: str(found[key]) for key in found}
     raise NoHeader(f"no line near its top names the columns {','.join(columns)}, each once.")
 
 
 def read_table(file: Path, columns: Columns) -> Table:
     """Call it within `naming(file)`."""
     lines = io.StringIO(file.read_text(encoding="utf-8-sig")).readlines()
-    start, delimiter, names, headings = _header(lines, columns)
+    start, delimiter, written, headings = _header(lines, columns)
+    names = list(map(plain, written))
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
     while not names[-1]:
         names.pop()
@@ -80,4 +83,4 @@ def read_table(file: Path, columns: Columns) -> Table:
         # Files that were joined repeat their header.
         if any(cells) and any(plain(row[name]) != name for name in headings.values()):
             rows.append((line, row | {key: row[name] for key, name in headings.items()}))
-    return Table(rows, delimiter)
+    return Table(rows, delimiter, [each.strip() for each in written if each.strip()])

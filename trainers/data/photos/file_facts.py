@@ -2,15 +2,20 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from trainers.common.derived import Entry
 from trainers.common.digests import digest
+from trainers.common.words import counted
 from trainers.data.photos.images import colour_facts
 from trainers.data.reading import each_file
 from trainers.errors import Unreadable
+
+# Raised when the same file would give other facts.
+REVISION = 2
 
 
 class Facts(NamedTuple):
@@ -34,7 +39,7 @@ def common_folder(files: list[Path]) -> str:
 
 def remembered(kind: str, files: list[Path], compute: Callable[[Path], object]) -> list[Any]:
     family = digest([common_folder(files), len(files)])
-    entry = Entry(kind, digest(list(map(_signature, files))), family)
+    entry = Entry(kind, digest([REVISION, *map(_signature, files)]), family)
     found: list[Any] = entry.value(lambda: each_file(compute, files)) if files else []
     return found
 
@@ -50,6 +55,19 @@ def facts_about(path: Path) -> Facts:
 
 def facts_of(files: list[Path]) -> list[Facts]:
     return [Facts(*each) for each in remembered("hashes", files, facts_about)]
+
+
+def oddity_notices(files: list[Path], oddities: Iterable[object]) -> list[str]:
+    """From what `oddity` gave for each."""
+    found = defaultdict(list)
+    for path, each in zip(files, oddities, strict=True):
+        if isinstance(each, str):
+            found[each].append(path)
+    return [
+        f"Warning: {counted(len(paths), 'file')}, such as {paths[0]}, "
+        f"{'has' if len(paths) == 1 else 'have'} {each}."
+        for each, paths in found.items()
+    ]
 
 
 def shared_bits(facts: list[Facts]) -> int | None:

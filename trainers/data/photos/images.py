@@ -1,8 +1,10 @@
 """Image files, read as a viewer shows them."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from warnings import filterwarnings
@@ -11,19 +13,24 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms
 
+from trainers.data.photos.deep_colour import has_deep_colour, sixteen_bits
 from trainers.data.preprocessing import Preprocessing, Square
 from trainers.data.reading import each_file, room_for
 from trainers.errors import Refusal, Unreadable
 
-HEIF_SUFFIXES = {".heic", ".heif", ".hif"}
 IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
-    *(".avif", ".pgm", ".ppm", ".pbm", ".pnm", *HEIF_SUFFIXES),
+    *(".avif", ".pgm", ".ppm", ".pbm", ".pnm", ".heic", ".heif", ".hif"),
 }
+# Of the formats that may hold several pages, or a fourth band.
+LAYERED_SUFFIXES = {".tif", ".tiff", ".png", ".gif", ".webp"}
 MAX_DEPTH = 30
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 100_000_000
 CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
+# Where Windows, macOS, Linux and network drives keep what was deleted.
+BINS = {"$recycle.bin", "recycler", "#recycle", "@recycle", "#snapshot", "lost+found"}
+CLUTTER |= {"system volume information", *BINS}
 # By EXIF orientation. ImageOps.exif_transpose also rewrites the tags, and fails on a faulty one.
 UPRIGHTING = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -64,6 +71,13 @@ def files_under(folder: Path, depth: int = 0) -> list[Path]:
     ]
 
 
+def _is_heif(path: Path) -> bool:
+    """By its content, since phones and messengers name such files .jpg too."""
+    with path.open("rb") as stream:
+        start = stream.read(12)
+    return start[4:8] == b"ftyp" and not start[8:].startswith(b"avi")
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     """Only its header is read before the limits are checked."""
@@ -71,7 +85,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise Unreadable(f"{path} is over the limit of {MAX_BYTES:,} bytes. Shrink it.")
-        if path.suffix.lower() in HEIF_SUFFIXES:
+        if _is_heif(path):
             # Late, so that a machine without it still reads every other format.
             import pillow_heif
 
@@ -109,6 +123,40 @@ def _orientation(image: Image.Image) -> int:
     return 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
+def is_on_its_side(path: Path) -> bool:
+    with _opened(path) as image:
+        return image.getexif().get(ExifTags.Base.Orientation) in SWAPS_THE_SIDES
+
+
+def taken_at(path: Path) -> float:
+    """In seconds, by the camera's clock. NaN if the file does not say."""
+    with suppress(Unreadable), _opened(path) as image:
+        # Pillow would decode a PNG to look for its tags.
+        if image.format != "PNG":
+            written = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+            return datetime.strptime(f"{written}Z", "%Y:%m:%d %H:%M:%S%z").timestamp()
+    return math.nan
+
+
+def oddity(path: Path) -> str | None:
+    """What a file holds that is not read as its maker may expect."""
+    if path.suffix.lower() not in LAYERED_SUFFIXES:
+        return None
+    with _opened(path) as image:
+        if getattr(image, "n_frames", 1) > 1:
+            return "several pages, of which only the first is read. Save each as a file"
+        if image.mode in ("RGBA", "LA"):
+            with room_for(image.width * image.height):
+                levels = image.getchannel("A").histogram()
+            # Transparency is all or nothing, except at edges.
+            if sum(levels[1:-1]) > sum(levels) / 2:
+                return (
+                    "a last band that is read as transparency, which washes the picture out. If "
+                    "it is infrared or the like, save three bands"
+                )
+    return None
+
+
 def shown_size(path: Path) -> tuple[int, int]:
     with _opened(path) as image:
         tags, (width, height) = image.getexif(), image.size
@@ -143,25 +191,31 @@ def _profile_of(image: Image.Image) -> ImageCms.ImageCmsTransform | None:
 def colour_facts(path: Path) -> tuple[int | None, bool]:
     """The bits that a 16-bit image's values need, and whether a profile changes its colours."""
     with _opened(path) as image:
-        if not image.mode.startswith("I"):
-            return None, bool(_profile_of(image))
+        has_profile = bool(_profile_of(image))
+        if not (image.mode.startswith("I") or has_deep_colour(image)):
+            return None, has_profile
         with room_for(image.width * image.height):
-            needed = int(np.asarray(image).max()).bit_length()
-        return next(depth for depth in DEPTHS if depth >= needed), False
+            needed = int(sixteen_bits(image).max()).bit_length()
+        return next(depth for depth in DEPTHS if depth >= needed), has_profile
+
+
+def _scaled(image: Image.Image, bits: int) -> Image.Image:
+    """Converting would clip 16 bits, and not scale them."""
+    scaled = sixteen_bits(image) >> (bits - 8)
+    if np.count_nonzero(scaled > 255) > scaled.size / 100:
+        raise ValueError(f"it is brighter than the {bits} bits of the model's own photos allow")
+    return Image.fromarray(scaled.clip(max=255).astype(np.uint8))
 
 
 def _shown(image: Image.Image, bits: int | None, profiles: bool) -> Image.Image:
+    is_deep = image.mode.startswith("I") or (bits not in (None, 16) and has_deep_colour(image))
+    scaled = _scaled(image, bits or 16) if is_deep else None
     # Before that, Pillow 10 gives a TIFF's size as it is stored.
     image.load()
     to_srgb = _profile_of(image) if profiles else None
-    if (turn := UPRIGHTING.get(_orientation(image))) is not None:
+    turn, image = UPRIGHTING.get(_orientation(image)), scaled or image
+    if turn is not None:
         image = image.transpose(turn)
-    if image.mode.startswith("I"):
-        # Converting would clip 16 bits, and not scale them.
-        scaled = np.asarray(image) >> ((bits or 16) - 8)
-        if np.count_nonzero(scaled > 255) > scaled.size / 100:
-            raise ValueError(f"it is brighter than the {bits} bits of the model's own photos allow")
-        image = Image.fromarray(scaled.clip(max=255).astype(np.uint8))
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
     if to_srgb:
         image = to_srgb.apply(image.convert(to_srgb.input_mode))

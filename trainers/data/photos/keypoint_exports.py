@@ -2,19 +2,18 @@
 
 import json
 import math
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import parse_qs, unquote, urlsplit
 from xml.etree import ElementTree
 
+from trainers.data.photos.images import is_image
 from trainers.errors import Refusal
 
 Pair = tuple[float, float]
-# Label Studio puts this before the name of a file that was uploaded to it.
-UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+# Under which a Label Studio task may name its photo. The last is for an unnamed column.
+DATA_KEYS = ("image", "img", "image_url", "$undefined$")
 
 
 class Mark(NamedTuple):
@@ -26,6 +25,8 @@ class Mark(NamedTuple):
     point: Pair | None
     # The width and height that `point` is measured in, if the file says.
     size: Pair | None = None
+    # Whether `size` overlooks a turn by EXIF, though `point` does not.
+    is_stored_size: bool = False
 
 
 def _pair(first: Any, second: Any) -> Pair:
@@ -61,6 +62,7 @@ def _expecting(form: str) -> Iterator[None]:
 
 def _coco(content: dict[str, Any]) -> Iterator[Mark]:
     images, categories = ({x["id"]: x for x in content[key]} for key in ("images", "categories"))
+    is_label_studios = "Label Studio" in str(content.get("info"))
     for number, each in enumerate(content["annotations"], start=1):
         if not (numbers := each.get("keypoints")):
             continue
@@ -73,16 +75,15 @@ def _coco(content: dict[str, Any]) -> Iterator[Mark]:
             x, y, flag = numbers[3 * index : 3 * index + 3]
             # 1 is marked but covered, so there is nothing to learn its look from.
             point = _pair(x, y) if float(flag) == 2 else None
-            yield Mark(where, str(image["file_name"]), str(name), point, size)
+            yield Mark(where, str(image["file_name"]), str(name), point, size, is_label_studios)
 
 
 def _label_studio_image(task: dict[str, Any]) -> str:
     data = task.get("data", task)
-    address = urlsplit(data["image"] if "image" in data else data["img"])
-    if local := parse_qs(address.query).get("d"):
-        return str(local[0])
-    path = PurePosixPath(unquote(address.path))
-    return UPLOAD_PREFIX.sub("", path.name) if "upload" in path.parts else str(path)
+    named = [data[key] for key in DATA_KEYS if key in data]
+    if not (addresses := named or [x for x in data.values() if is_image(Path(str(x)))]):
+        raise KeyError("image")
+    return str(addresses[0])
 
 
 def _label_studio(tasks: list[dict[str, Any]]) -> Iterator[Mark]:

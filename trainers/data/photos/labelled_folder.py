@@ -10,16 +10,21 @@ from trainers.common.words import counted
 from trainers.data.catalog import SPLITS, Split
 from trainers.data.photos.class_folders import SPLIT_FOLDERS, WRAPPERS, plain_name, subfolders
 from trainers.data.photos.csv_table import plain
-from trainers.data.photos.images import files_under, is_clutter, is_image
-from trainers.data.photos.labels_file import disagreements, labels_from
+from trainers.data.photos.images import BINS, files_under, is_clutter, is_image
+from trainers.data.photos.labels.label_table import Columns
+from trainers.data.photos.labels.sources import FOLDERS, choose_labels
 from trainers.data.photos.masks import without_masks
 from trainers.data.photos.photo_catalog import images_in
 from trainers.errors import Refusal
 
 MARKS_FILES = ("parts.csv", "parts.json", "parts.xml")
+OTHER_TABLES = ("parts.csv", "splits.csv")
 SPLIT_NAME = re.compile(f"(.*?)({'|'.join(sorted(SPLIT_FOLDERS, key=len, reverse=True))})(.*)")
-# Alone in a split folder, these hold photos that have no class.
-NO_CLASS = {"images", "unknown", "unlabeled", "unlabelled"}
+UNLABELLED = {"unlabeled", "unlabelled", "nolabel", "nolabels", "unsorted", "tolabel"}
+# Alone in a split folder, these too hold photos that have no class.
+NO_CLASS = {"images", "unknown", *UNLABELLED}
+# For `group_by`, where any other word is a heading.
+BY_FOLDERS = "folders"
 
 
 @dataclass
@@ -30,6 +35,10 @@ class LabelledFolder:
     splits: dict[Path, Split] = field(default_factory=dict)
     marks: Path | None = None
     notices: list[str] = field(default_factory=list)
+    # Where the classes came from, in words.
+    source: str = FOLDERS
+    # Of the photos that were declared to belong together, such as those of one camera.
+    groups: dict[Path, str] = field(default_factory=dict)
 
     @property
     def photos(self) -> list[Path]:
@@ -72,14 +81,17 @@ def _split_folders(top: Path, photos: list[Path]) -> dict[Path, Split]:
     return next((each for each in sets if len(set(each.values())) > 1), {})
 
 
+def _named_folders(top: Path) -> dict[Path, str]:
+    return {x: _class_name(x) for x in _folders_in(top) if plain_name(x.name) not in UNLABELLED}
+
+
 def _class_folders(top: Path, splits: dict[Path, Split]) -> dict[Path, str]:
     if not splits:
-        return {each: _class_name(each) for each in _folders_in(top)}
+        return _named_folders(top)
     found: dict[Path, str] = {}
     spellings: dict[str, str] = {}
     for folder in sorted(splits, key=lambda each: SPLITS.index(splits[each])):
-        inner = _layers(folder)[-1]
-        names = {each: _class_name(each) for each in _folders_in(inner)}
+        names = _named_folders(_layers(folder)[-1])
         if len(names) == 1 and plain_name(*names.values()) in {*NO_CLASS, plain_name(folder.name)}:
             continue
         found |= {each: spellings.get(plain(name), name) for each, name in names.items()}
@@ -91,35 +103,55 @@ def _above(path: Path, folders: dict[Path, str] | dict[Path, Split]) -> Path | N
     return next((each for each in path.parents if each in folders), None)
 
 
-def read_folder(root: Path, name: object = None) -> LabelledFolder:
+def _subfolder_groups(labels: dict[Path, str], tops: dict[Path, str]) -> dict[Path, str]:
+    """By the first folder below its top. Namesakes in two classes, such as two cam1/, are one."""
+    steps = {x: x.relative_to(top).parts for x in labels if (top := _above(x, tops))}
+    return {path: plain(steps[path][0]) for path in steps if len(steps[path]) > 1}
+
+
+def read_folder(
+    root: Path, name: object = None, label_column: str | None = None, group_by: str | None = None
+) -> LabelledFolder:
     try:
-        return _read_folder(root, name or root)
+        return _read_folder(root, name or root, label_column, group_by)
     except OSError as error:
         raise Refusal(f"Cannot read {error.filename}: {error.strerror}.") from error
 
 
-def _read_folder(root: Path, name: object) -> LabelledFolder:
+def _read_folder(
+    root: Path, name: object, label_column: str | None, group_by: str | None
+) -> LabelledFolder:
     files, layers = files_under(root), _layers(root)
     photos, notices = without_masks(list(filter(is_image, files)), name)
     splits = _split_folders(layers[-1], photos)
     folders = _class_folders(layers[-1], splits)
     loose = [path for path in files if path.parent in {*layers, *splits}]
     marks = next((x for wanted in MARKS_FILES for x in loose if x.name.lower() == wanted), None)
-    tables = [path for path in loose if path.suffix.lower() == ".csv" and path != marks]
-    labels = {path: folders[above] for path in photos if (above := _above(path, folders))}
-    listed, told = dict[Path, str](), list[str]()
-    # Class folders come first, unless most photos lie in none.
-    if len(set(labels.values())) > 1 and (splits or len(labels) >= len(photos) / 2):
-        notices += disagreements(tables, labels)
-    else:
-        listed, told = labels_from(tables, photos)
-    labels, from_folders = listed or labels, not listed
+    tables = [x for x in loose if x.suffix.lower() == ".csv" and x.name.lower() not in OTHER_TABLES]
+    by_folder = {path: folders[above] for path in photos if (above := _above(path, folders))}
+    in_splits = {path: splits[above] for path in photos if (above := _above(path, splits))}
+    waiting = {x for x in photos if UNLABELLED & {*map(plain_name, x.relative_to(root).parts[:-1])}}
+    is_sorted = bool(splits) or len(by_folder) >= (len(photos) - len(waiting)) / 2
+    chosen = choose_labels(
+        tables,
+        photos,
+        by_folder,
+        may_be_classes=is_sorted and len(set(by_folder.values())) > 1,
+        tested={path for path in in_splits if in_splits[path] == "novel"},
+        asked=Columns(label_column, None if group_by == BY_FOLDERS else group_by),
+    )
+    labels, from_folders, groups = chosen.of, chosen.by_folder, chosen.groups
     if not (labels or folders):
         raise Refusal(
             f"{root} has no class folders. Give each class a folder of its images, or add a "
-            "labels.csv with the columns image,label." + "".join(f"\n{each}" for each in told)
+            "labels.csv with the columns image,label." + "".join(f"\n{x}" for x in chosen.notices)
         )
-    strays = [x for x in photos if x.parent not in layers and not _above(x, splits)]
+    if group_by == BY_FOLDERS:
+        tops = {_layers(each)[-1]: "" for each in splits or layers}
+        groups = _subfolder_groups(labels, folders if from_folders else tops)
+    if group_by and not groups:
+        raise Refusal(f"--group-by {group_by} gives no photo of {root} a group. Leave it out.")
+    strays = [x for x in photos if not (x.parent in layers or x in in_splits or x in waiting)]
     if splits and from_folders and strays:
         raise Refusal(
             f"{layers[-1] / strays[0].relative_to(layers[-1]).parts[0]} lies beside split folders "
@@ -151,5 +183,13 @@ def _read_folder(root: Path, name: object) -> LabelledFolder:
         notices.append(
             f"Warning: {name} is read without {count} of no class, such as {unlabelled[0]}."
         )
-    in_splits = {path: splits[above] for path in labels if (above := _above(path, splits))}
-    return LabelledFolder(dict(sorted(classes.items())), in_splits, marks, told + notices)
+    if bins := [x for top in layers for x in subfolders(top) if x.name.lower() in BINS]:
+        notices.append(f"{name} is read without {bins[0].name}/, which holds deleted files.")
+    return LabelledFolder(
+        dict(sorted(classes.items())),
+        {path: split for path, split in in_splits.items() if path in labels},
+        marks,
+        chosen.notices + notices,
+        chosen.source,
+        groups,
+    )

@@ -11,7 +11,8 @@ from trainers.data.catalog import SPLITS, Split
 from trainers.data.episodes import USUAL_WAYS
 from trainers.data.photos.class_folders import SPLIT_FOLDERS, plain_name
 from trainers.data.photos.csv_table import NoHeader, naming, plain, read_table
-from trainers.data.photos.images import is_image
+from trainers.data.photos.file_facts import oddity_notices, remembered
+from trainers.data.photos.images import is_image, oddity
 from trainers.data.photos.labelled_folder import LabelledFolder, read_folder
 from trainers.data.photos.parts_file import Parts, read_parts
 from trainers.data.photos.photo_catalog import PhotoClass, Photos
@@ -158,4 +159,5 @@ class OwnPhotos(Photos):
                 f"Warning: {self.name} has {counted(len(repeats), 'repeated image')} within a "
                 f"class, such as {repeats[0]}. To be tested on a copy flatters any method."
             )
+        notices += oddity_notices(self.files, remembered("oddities", self.files, oddity))
         return notices + super().review(by_class) + (self.listed.review() if self.listed else [])

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from trainers.common.words import counted
 from trainers.data.photos.csv_table import Row, naming, plain, read_table
 from trainers.data.photos.finder import Finder
-from trainers.data.photos.images import shown_size
+from trainers.data.photos.images import is_on_its_side, shown_size
 from trainers.data.photos.keypoint_exports import READERS, Mark
 from trainers.data.reading import try_each
 from trainers.errors import Refusal, Unreadable
@@ -39,6 +39,8 @@ class Parts:
     points: dict[Path, NDArray[np.float32]]
     # Images that it names and that were not found.
     absent: list[str]
+    # Images that have a part twice, and so show several objects. Their marks are left out.
+    crowded: list[Path] = field(default_factory=list)
 
     def review(self) -> list[str]:
         """Warnings. Refuses coordinates that cannot be pixels of these photos."""
@@ -61,6 +63,9 @@ class Parts:
             outside and f"{counted(outside, 'point')} outside the photo, and so hidden",
             self.absent
             and f"rows for {counted(len(self.absent), 'absent image')}, such as {self.absent[0]}",
+            self.crowded
+            and f"marks of several objects, which are passed over, on "
+            f"{counted(len(self.crowded), 'photo')}, such as {self.crowded[0]}",
         ]
         return [f"Warning: {self.file} has {each}." for each in warnings if each]
 
@@ -101,7 +106,7 @@ def _point(row: dict[str, str], mark: str | None) -> tuple[float, float] | None:
 
 
 def _marks_in_csv(file: Path) -> Iterator[Mark]:
-    rows, delimiter = read_table(file, COLUMNS)
+    rows, delimiter, _ = read_table(file, COLUMNS)
     mark = _decimal_mark(rows, delimiter)
     for line, row in rows:
         try:
@@ -118,6 +123,9 @@ def _in_pixels(
         return mark.point
     try:
         (width, height), (marked_width, marked_height) = size_of(image), mark.size
+        if mark.is_stored_size and is_on_its_side(image):
+            # Whichever way round it was written, the longer side is the longer side.
+            marked_width, marked_height = sorted(mark.size, reverse=width > height)
     except Unreadable:
         return mark.point
     if not math.isclose(width / height, marked_width / marked_height, rel_tol=0.05):
@@ -131,7 +139,7 @@ def _in_pixels(
 def _collect(file: Path, marks: Iterable[Mark], finder: Finder) -> Parts:
     found: dict[str, Path | None] = {}
     given: dict[Path, dict[str, tuple[float, float] | None]] = defaultdict(dict)
-    size_of = cache(shown_size)
+    size_of, crowded = cache(shown_size), dict[Path, str]()
     for mark in marks:
         try:
             if mark.image not in found:
@@ -139,9 +147,14 @@ def _collect(file: Path, marks: Iterable[Mark], finder: Finder) -> Parts:
             if image := found[mark.image]:
                 point, part = _in_pixels(mark, image, size_of), plain(mark.part).strip(".,;: ")
                 if given[image].setdefault(part, point) != point:
-                    raise Refusal(f"{mark.image} already has another {part}. Keep one.")
+                    clash = f"{mark.where}: {mark.image} already has another {part}. Keep one."
+                    crowded.setdefault(image, clash)
         except Refusal as refusal:
             raise Refusal(f"{mark.where}: {refusal}") from refusal
+    given = {image: parts for image, parts in given.items() if image not in crowded}
+    # In a table that someone typed, it is more likely a slip than a second object.
+    if crowded and not (given and file.suffix.lower() in READERS):
+        raise Refusal(next(iter(crowded.values())))
     names = sorted({part for parts in given.values() for part in parts})
     if len(names) > MAX_PARTS:
         raise Refusal(f"it names {len(names)} parts, over the limit of {MAX_PARTS}.")
@@ -152,7 +165,8 @@ def _collect(file: Path, marks: Iterable[Mark], finder: Finder) -> Parts:
     numbers = [x for parts in given.values() for point in parts.values() for x in point or ()]
     if numbers and max(numbers) <= 1:
         raise Refusal("no x or y is over 1. They are pixels, not shares of the photo's size.")
-    return Parts(file, tuple(names), points, [name for name in found if not found[name]])
+    absent = [name for name in found if not found[name]]
+    return Parts(file, tuple(names), points, absent, list(crowded))
 
 
 def read_parts(file: Path, images: list[Path], *also_from: Path) -> Parts:

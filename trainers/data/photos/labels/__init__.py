@@ -1,0 +1,1 @@
+"""CSV files that give photos their classes."""
