@@ -1,0 +1,1 @@
+"""Finding the photos that show one object: frames of a burst, and copies however changed."""
