@@ -1,7 +1,7 @@
 """`python -m benchmarks.own_photos DIR`: what `fit` makes of a folder, beside plain timm.
 
 Each draw takes some photos of each class as examples, and asks about the others that are not
-near-duplicates of those. Every row meets the same draws. Only half of the photos, chosen by their
+twins of those. Every row meets the same draws. Only half of the photos, chosen by their
 names, are ever asked about, so that the other half is free for tuning.
 """
 
@@ -72,12 +72,7 @@ def draws(examples: Examples, shots: int) -> list[Draw]:
 
 
 def refitted(fitted: Fitted, rows: Rows) -> Fitted:
-    all_of = fitted.examples
-    labels = [all_of.labels[row] for row in rows]
-    some = replace(
-        all_of, labels=labels, groups=all_of.groups[rows], embedded=all_of.embedded[rows]
-    )
-    return Fitted.of(fitted.learner, some)
+    return Fitted.of(fitted.learner, fitted.examples.take(rows))
 
 
 def probabilities(fitted: Fitted, draw: Draw) -> Tensor:

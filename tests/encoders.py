@@ -27,6 +27,13 @@ def blotches(colour, rng):
     return Image.fromarray(cells.clip(0, 255).astype(np.uint8)).resize((160, 120))
 
 
+def speckles(colour, rng):
+    """As `blotches`, with the fine detail by which one object is known again."""
+    grain = Image.fromarray(rng.integers(80, size=(24, 32), dtype=np.uint8)).resize((160, 120))
+    pixels = np.asarray(blotches(colour, rng)) + np.asarray(grain, int)[..., None] - 40
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
 def write_blotches(root, counts, seed=0):
     """`counts` gives each folder its number of photos. A colour's name must end the folder's."""
     rng = np.random.default_rng(seed)

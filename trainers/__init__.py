@@ -12,7 +12,7 @@ from trainers.errors import Refusal, TrialFailed
 
 if TYPE_CHECKING:
     from trainers.fitting.fit_photos import fit_photos
-    from trainers.fitting.report import Fit
+    from trainers.fitting.verdict.report import Fit
     from trainers.models import load_model
     from trainers.plugins import load_plugin
     from trainers.predictor import Prediction, Predictor
@@ -34,7 +34,7 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        "Fit": "trainers.fitting.report",
+        "Fit": "trainers.fitting.verdict.report",
         "fit_photos": "trainers.fitting.fit_photos",
         "Prediction": "trainers.predictor",
         "Predictor": "trainers.predictor",

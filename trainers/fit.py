@@ -15,7 +15,7 @@ from trainers.options import split_pairs
 def fit(
     photos: Annotated[Path, typer.Argument(metavar="DIR")],
     out: Annotated[
-        Path, typer.Option(metavar="FILE", help="The model. Its page is written beside it.")
+        Path, typer.Option(metavar="FILE", help="The model. Its page and photos go beside it.")
     ] = Path("model.pt"),
     explain: Annotated[
         str, typer.Option(metavar="HOW", help="Decide from: patches, parts, or none (all of it).")
@@ -23,6 +23,15 @@ def fit(
     parts: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Marks: CSV, COCO, Label Studio or CVAT."),
+    ] = None,
+    label_column: Annotated[
+        str | None, typer.Option(metavar="HEADING", help="The CSV's column that holds the classes.")
+    ] = None,
+    group_by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HEADING|folders", help="Photos that belong together, such as a camera's."
+        ),
     ] = None,
     encoder: Annotated[
         str, typer.Option(envvar="FEWSHOT_ENCODER", metavar="NAME", help="A timm model.")
@@ -51,6 +60,8 @@ def fit(
         out,
         explain=explain,
         parts=parts,
+        label_column=label_column,
+        group_by=group_by,
         encoder=encoder,
         weights=weights,
         overrides=split_pairs(overrides or ()),

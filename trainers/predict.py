@@ -32,10 +32,11 @@ def predict(
         Path | None, _folder("SUPPORT", "A folder of a few examples for each class.")
     ] = None,
     explain: Annotated[
+        Path | None, _folder("EXPLAIN", "Draw each answer's reasons here. No answer changes.")
+    ] = None,
+    decide_from: Annotated[
         str | None,
-        _folder(
-            "EXPLAIN", "Draw each answer's reasons here. For a model from fit: patches or parts."
-        ),
+        typer.Option(metavar="HOW", help="For a model from fit: patches, parts, or none (all)."),
     ] = None,
     evaluate: Annotated[
         Path | None, _folder("EVALUATE", "Score these photos, in a folder for each class.")
@@ -68,10 +69,10 @@ def predict(
 
     predictor = Predictor(model, support, parts or (), device)
     if evaluate:
-        predictor.evaluate(evaluate, explain)[1].print(Console())
+        predictor.evaluate(evaluate, explain, decide_from)[1].print(Console())
     else:
         rate = USUAL_FALSE_REJECTIONS if false_rejections is None else false_rejections
-        _print(predictor.predict(images or (), explain, unknown=rate if rejects else None))
+        _print(predictor.predict(images or (), explain, rate if rejects else None, decide_from))
     if predictor.skipped:
         say(f"{counted(len(predictor.skipped), 'photo')} could not be read, as named above.")
         raise typer.Exit(FAILED)

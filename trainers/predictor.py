@@ -17,15 +17,18 @@ from numpy.typing import NDArray
 
 from trainers.common.files import atomic, require_writable
 from trainers.common.registry import methods_that
-from trainers.common.words import listed, say
+from trainers.common.words import counted, listed, say
 from trainers.config import Config
 from trainers.data.photos.csv_table import plain
 from trainers.data.photos.file_facts import bits_notice, facts_of, shared_bits
 from trainers.data.reading import refusal_of
 from trainers.device import detection
 from trainers.errors import Refusal, Unreadable, unknown
-from trainers.fitting.encoding import encode_examples, read_marks
-from trainers.fitting.fitted import Fitted, ways_of_explaining
+from trainers.fitting.album import album_beside, with_album
+from trainers.fitting.encoding import encode_examples, read_marks, require_within_limits
+from trainers.fitting.fitted import Fitted
+from trainers.fitting.progress import shown
+from trainers.fitting.unseen import unseen_among
 from trainers.methods.frozen import FrozenLearner
 from trainers.models import learner_from, naming_the_damage, place, read_model
 from trainers.scoring.classifier import Classifier, FrozenClassifier
@@ -35,12 +38,13 @@ from trainers.scoring.new_photos import (
     find_images,
     labelled_photos,
     require_classes,
-    reused,
 )
 
 UNKNOWN = "unknown"
 # At least a test episode's, which a transductive model must see together.
 QUERIES_A_BATCH = 100
+# Models up to this format gave a probability however few their examples were, and still do.
+ALWAYS_SURE_UNTIL = 3
 
 Location = str | Path
 
@@ -63,7 +67,7 @@ def _check_marks(config: Config, given: bool) -> None:
 class Prediction(NamedTuple):
     image: Path
     label: str
-    # NaN for the answer "unknown".
+    # NaN for the answer "unknown", and from a model with too few photos to calibrate.
     probability: float
 
 
@@ -73,6 +77,9 @@ class Predictor:
     # The photos of `support`, or of the last call, that could not be read, and why.
     skipped: Mapping[Path, Unreadable] = MappingProxyType({})
     _lost: Mapping[Path, Unreadable] = MappingProxyType({})
+    # Where the examples' photos should be, until they have been looked for.
+    _album: Path | None = None
+    _way: str | None = None
 
     def __init__(
         self,
@@ -91,10 +98,15 @@ class Predictor:
         self.examples: list[Path] = []
         if support is not None:
             self._take_examples(Path(support), _paths(parts))
+            if self.fitted and content["format"] <= ALWAYS_SURE_UNTIL:
+                (fitted,) = self.fitted.values()
+                calibration = replace(fitted.calibration, is_sound=True)
+                self.fitted = {None: replace(fitted, calibration=calibration)}
         elif isinstance(learner, FrozenLearner) and "examples" in content:
             with naming_the_damage(model):
                 self.fitted = {None: Fitted.from_model(learner, content)}
-                self._decide_by(None)
+                self._decide_from(None)
+            self._album = album_beside(Path(model))
         elif config.classifies:
             self.photos = NewPhotos(learner, self.device, _paths(parts))
             self.classifier = Classifier(learner, self.photos, {})
@@ -107,12 +119,15 @@ class Predictor:
         learner, folder = self.learner, labelled_photos(root)
         classes = require_classes(folder.classes, root)
         if isinstance(learner, FrozenLearner):
+            require_within_limits(classes, root)
             # A model that knows its parts keeps them. Another may yet be asked for parts.
             file = None if learner.part_names else folder.marks
             marks = read_marks(file, root, folder.photos, needed=False)
-            examples, self._lost = encode_examples(learner, self.device, root, classes, marks)
+            examples, self._lost = encode_examples(
+                learner, self.device, root, classes, marks, folder.groups
+            )
             self.fitted = {None: Fitted.of(learner, examples)}
-            self._decide_by(None)
+            self._decide_from(None)
             return
         self.examples = [path for files in classes.values() for path in files]
         bits = shared_bits(facts_of(self.examples))
@@ -126,9 +141,28 @@ class Predictor:
         by_class = dict(zip(classes, np.split(numbers, ends), strict=True))
         self.classifier = Classifier(learner, self.photos, by_class)
 
-    def _decide_by(self, way: str | None) -> None:
+    def _has_photos(self) -> bool:
+        """Of the examples. They are read only once something needs them."""
+        fitted = self.fitted[None]
+        if self._album and not fitted.examples.has_copies:
+            fitted = replace(fitted, examples=with_album(fitted.examples, self._album))
+            self.fitted = {**self.fitted, None: fitted}
+        return fitted.examples.has_copies
+
+    @property
+    def _no_photos(self) -> str:
+        return f"The examples' photos belong in {self._album}, which is absent or not this model's"
+
+    def _decide_from(self, way: str | None) -> None:
+        if not self.fitted:
+            if way is not None:
+                raise Refusal("--decide-from is for a model from `python -m trainers.fit`.")
+            return
+        self._way = way = None if way == self.fitted[None].learner.config.fitted_as else way
         if way is not None and way not in self.fitted:
-            self.fitted = {**self.fitted, way: self.fitted[None].explaining_by(way, self.device)}
+            if not self._has_photos():
+                raise Refusal(f"{self._no_photos}. Put it there, or fit with --explain {way}.")
+            self.fitted = {**self.fitted, way: self.fitted[None].deciding_from(way, self.device)}
         self.classifier = self.fitted[way].classifier(self.device)
         assert isinstance(self.classifier.source, NewPhotos)
         self.learner, self.photos = self.classifier.learner, self.classifier.source
@@ -137,25 +171,19 @@ class Predictor:
     def labels(self) -> list[str]:
         return self.classifier.names
 
-    def _get_ready_to_explain(self, explain: Location | None) -> None:
-        ways = [way for way, method in ways_of_explaining().items() if method.explains_by]
-        if explain is not None:
-            require_writable(Path(explain), "Choose another with --explain.")
-        if self.fitted:
-            self._decide_by(
-                next((way for way in ways if explain and Path(explain) == Path(way)), None)
+    def _get_ready_to_explain(self, folder: Location) -> None:
+        require_writable(Path(folder), "Choose another with --explain.")
+        if self.fitted and not self._has_photos():
+            say(f"{self._no_photos}, so the pictures show them as grey squares.")
+        if not (self.fitted or self.learner.config.explains_by):
+            able = methods_that(lambda x: bool(x.explains_by) and not x.is_control)
+            raise Refusal(
+                f"{self.learner.config.method} has no explanations. Leave out --explain, or use a "
+                f"model from fit, or of {listed(able, 'or')}."
             )
-        if explain is None or self.learner.config.explains_by:
-            return
-        able = methods_that(lambda x: bool(x.explains_by) and not x.is_control)
-        remedy = f"Leave out --explain, or use a model of {listed(able, 'or')}"
-        if self.fitted:
-            remedy = f"Use {listed([f'--explain {way}' for way in ways], 'or')}"
-        raise Refusal(f"{self.learner.config.method} has no explanations. {remedy}.")
 
     def _threshold(self, rate: float) -> float:
-        fitted = next((x for x in self.fitted.values() if x.learner is self.learner), None)
-        if not fitted:
+        if not (fitted := self.fitted.get(self._way)):
             raise Refusal("Only a model from `python -m trainers.fit` can answer unknown.")
         if UNKNOWN in map(plain, self.labels):
             raise Refusal(f"A class is named {UNKNOWN}, like the answer. Rename it, and fit again.")
@@ -172,6 +200,8 @@ class Predictor:
         else:
             logits = classifier.logits(images)
         guesses, probabilities = logits.argmax(dim=-1), logits.softmax(dim=-1).amax(dim=-1)
+        if self.fitted and not self.fitted[self._way].calibration.is_sound:
+            probabilities = probabilities * math.nan
         files, labels = (
             (self.photos.files[x] for x in images),
             map(self.labels.__getitem__, guesses.tolist()),
@@ -184,72 +214,86 @@ class Predictor:
         images: Location | Iterable[Location],
         explain: Location | None = None,
         unknown: float | None = None,
+        decide_from: str | None = None,
     ) -> list[Prediction]:
         """Of files, and of every image under folders. With `explain`, it draws each one there.
 
         `unknown` is the share of known photos that may be rejected along with the strangers.
         """
-        return self._predict(find_images(_paths(images)), explain, unknown, {})
+        files = find_images(_paths(images))
+        return list(self._predict(files, explain, unknown, decide_from, {}).values())
 
     def _predict(
         self,
         files: list[Path],
         explain: Location | None,
         unknown: float | None,
+        decide_from: str | None,
         truths: dict[Path, str],
-    ) -> list[Prediction]:
-        self._get_ready_to_explain(explain)
+    ) -> dict[int, Prediction]:
+        """By the photos' numbers."""
+        if explain is not None:
+            self._get_ready_to_explain(explain)
+        self._decide_from(decide_from)
         threshold = None if unknown is None else self._threshold(unknown)
         self.skipped = skipped = dict(self._lost)
-        predictions, numbers = [], []
-        for batch in self.photos.readable(self.photos.add(files), QUERIES_A_BATCH, skipped):
-            predictions += self._answers(batch, threshold)
-            numbers += batch.tolist()
+        predictions: dict[int, Prediction] = {}
+        batches = self.photos.readable(self.photos.add(files), QUERIES_A_BATCH, skipped)
+        for batch in shown("Predicting", batches, math.ceil(len(files) / QUERIES_A_BATCH)):
+            predictions |= zip(batch.tolist(), self._answers(batch, threshold), strict=True)
         if not predictions:
             raise refusal_of(skipped.values())
         if explain is not None:
-            self._draw(predictions, numbers, Path(explain), truths)
+            self._draw(predictions, Path(explain), truths)
         return predictions
 
     def evaluate(
-        self, folder: Location, explain: Location | None = None
+        self, folder: Location, explain: Location | None = None, decide_from: str | None = None
     ) -> tuple[list[Prediction], Confusion]:
-        """Of labelled photos, in a folder for each class. Each answer is among all the classes."""
+        """Of labelled photos. The confusion leaves out those with a twin among the examples."""
         truths: dict[Path, str] = {}
         spelled = {plain(label): label for label in self.labels}
         for label, files in labelled_photos(Path(folder)).classes.items():
             if files and plain(label) not in spelled:
                 raise Refusal(f"{folder}: {unknown('class', label, self.labels)}")
             truths |= {x: label if label in self.labels else spelled[plain(label)] for x in files}
-        known = {each.sha256 for each in facts_of(self.examples)}
-        known |= {*self.fitted[None].examples.hashes} if self.fitted else set()
-        for warning in reused(folder, truths, known):
-            say(warning)
-        predictions = self._predict(list(truths), explain, None, truths)
-        counts = Counter((truths[each.image], each.label) for each in predictions)
-        return predictions, Confusion(self.labels, counts)
+        if self.fitted and not self._has_photos():
+            say(f"{self._no_photos}, so only their exact copies can be left out.")
+        answers = self._predict(list(truths), explain, None, decide_from, truths)
+        hashes = [each.sha256 for each in facts_of(self.examples)]
+        hashes += self.fitted[None].examples.hashes if self.fitted else []
+        labels = [truths[each.image] for each in answers.values()]
+        new = unseen_among(self.classifier, hashes, np.array(list(answers)), labels)
+        if not new.files:
+            raise Refusal(f"Every photo of {folder} has a twin among the examples. Give others.")
+        if seen := [each.image for each in answers.values() if each.image not in new.files]:
+            count = counted(len(seen), "photo")
+            say(f"The scores leave out {count} with a twin among the examples, such as {seen[0]}.")
+        counts = Counter(
+            (truths[x.image], x.label) for x in answers.values() if x.image in new.files
+        )
+        return list(answers.values()), Confusion(self.labels, counts, new.group_sizes)
 
-    def _draw(
-        self,
-        predictions: list[Prediction],
-        numbers: list[int],
-        folder: Path,
-        truths: dict[Path, str],
-    ) -> None:
+    def _draw(self, answers: dict[int, Prediction], folder: Path, truths: dict[Path, str]) -> None:
         # Late, as matplotlib is slow to import.
+        from trainers.common.drawing import is_drawn
         from trainers.explain.pictures import draw
 
-        digits = len(str(len(predictions)))
-        for row, (each, image) in enumerate(zip(predictions, numbers, strict=True), start=1):
-            if math.isnan(each.probability):
-                continue
-            # By its row too, as two folders may each have a 1.jpg.
-            with atomic(folder / f"{row:0{digits}}-{each.image.stem[:50]}.png") as draft:
-                draft.write_bytes(
-                    draw(
-                        self.classifier,
-                        image,
-                        (each.label, each.probability),
-                        truths.get(each.image),
-                    )
-                )
+        # By its row too, as two folders may each have a 1.jpg.
+        paths = {
+            image: folder / f"{row:0{len(str(len(answers)))}}-{each.image.stem[:50]}.png"
+            for row, (image, each) in enumerate(answers.items(), start=1)
+            if each.label in self.labels
+        }
+        if taken := next((x for x in paths.values() if x.exists() and not is_drawn(x)), None):
+            raise Refusal(f"{taken} exists, and is no explanation. Choose another with --explain.")
+        for image, path in shown("Drawing", paths.items()):
+            file, label, probability = answers[image]
+            picture = draw(self.classifier, image, (label, probability), truths.get(file))
+            try:
+                with atomic(path) as draft:
+                    draft.write_bytes(picture)
+            except OSError as error:
+                raise Refusal(
+                    f"Cannot write {path}: {error.strerror}. Make room, or leave out --explain."
+                ) from error

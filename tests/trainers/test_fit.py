@@ -50,7 +50,11 @@ def test_two_commands_answer_without_the_photos_the_hub_or_ray(photos, tmp_path,
     code = "import sys, runpy, atexit; atexit.register(lambda: print(*sys.modules));"
     code += "runpy.run_module('trainers.fit', run_name='__main__')"
     said = python(tmp_path, "-c", code, "photos/", "--out", "model.pt").stdout
-    assert "Cross-validated accuracy: 100.0% (95% interval 86.7 to 100.0), on 25 photos." in said
+    assert said.splitlines()[:2] == [
+        "It gets about 100 of 100 right when each class counts alike (95% interval 77 to 100), "
+        "where guessing gets 33.",
+        f"The 3 classes come from the folders' names: {HOSTILE}, blue and green.",
+    ]
     assert not {"ray", "mlflow", "matplotlib"} & set(said.split())
     for folder in (photos, hub, tmp_path / "cache"):
         shutil.rmtree(folder)
@@ -63,7 +67,7 @@ def test_one_photo_a_class_gives_answers_and_says_what_it_cannot_know(tmp_path, 
     said = fewshot(tmp_path, "fit", "few").stdout
     assert "too few photos to calibrate" in said and "Accuracy cannot be measured" in said
     answered = predict(tmp_path, "model.pt", "new/blue")
-    assert [row["label"] for row in rows_of(answered)] == ["blue"] * 2
+    assert [(row["label"], row["probability"]) for row in rows_of(answered)] == [("blue", "")] * 2
     assert "too few photos to calibrate" in answered.stderr
     assert "and that takes 19" in predict(tmp_path, "model.pt", "new", "--unknown", status=2).stderr
     write_blotches(tmp_path / "few", {"red": 3}, seed=2)
@@ -103,14 +107,17 @@ def test_the_page_shows_a_wrong_label_and_a_resized_copy(photos, browser):
     assert found.near_duplicates == [[photos / "blue/0-1.png", photos / "blue/small.jpg"]]
     assert (found.confusion.counts[HOSTILE, "green"], list(found.curve)) == (
         1,
-        [1, 2, 3, 5, 10, 12],
+        [1, 2, 3, 5, 12],
     )
-    page = browser.new_page(viewport={"width": 360, "height": 800})
+    page = browser.new_page(viewport={"width": 320, "height": 800})
     page.goto(found.page.absolute().as_uri())
     assert page.locator(".matrix tbody tr").first.locator("td").all_inner_texts() == ["12", "", "1"]
     assert "<b>red/stray.png" in page.locator(".suspects figcaption").inner_text()
     widths = page.locator("img").evaluate_all("all => all.map(x => x.naturalWidth)")
-    assert (widths, page.evaluate("document.documentElement.scrollWidth")) == ([160] * 3, 360)
+    assert (widths, page.evaluate("document.documentElement.scrollWidth")) == ([160] * 3, 320)
+    overflows = "all => all.filter(x => x.scrollWidth > x.clientWidth).length"
+    assert page.locator(".scroll").evaluate_all(overflows) == 0
+    assert page.locator("p").first.inner_text() == found.summary()[0]
 
 
 def test_copies_of_a_photo_do_not_flatter_the_accuracy(tmp_path):
@@ -129,9 +136,12 @@ def test_a_test_folder_is_scored_and_never_an_example(tmp_path):
     found = fit(write_blotches(tmp_path / "split", counts))
     assert found.classes == {"blue": 4, "green": 2, "red": 5}
     assert found.test.counts == Counter({("red", "red"): 2})
-    assert "test/ has 2 images among the examples too" not in str(found.warnings)
+    assert "On 2 photos of test/, which shows only red, it gets" in str(found.summary())
     shutil.copy("split/train/red/0-0.png", "split/test/Red/copy.png")
-    assert "test/ has 1 image among the examples too" in fit("split").warnings[-1]
+    Image.open("split/train/red/0-1.png").resize((144, 108)).save("split/test/Red/small.jpg")
+    again = fit("split")
+    assert (again.test, [x.name for x in again.left_out]) == (found.test, ["copy.png", "small.jpg"])
+    assert "The test leaves out 2 photos" in str(again.summary())
 
 
 def test_a_cache_that_cannot_be_written_stops_nothing(photos, monkeypatch):
@@ -168,7 +178,7 @@ def test_calibration_finds_how_sharp_the_logits_should_be(truth):
     generator = torch.Generator().manual_seed(0)
     logits = 2 * torch.randn(3000, 5, generator=generator)
     labels = logits.softmax(dim=-1).multinomial(1, generator=generator)[:, 0]
-    held_out = HeldOut(np.arange(3000), labels, logits / truth, torch.zeros(3000))
+    held_out = HeldOut(np.arange(3000), labels, logits / truth, torch.zeros(3000), np.arange(3000))
     assert Calibration.of(held_out).sharpness == pytest.approx(truth, rel=0.11)
 
 
@@ -178,11 +188,8 @@ def test_either_command_can_ask_for_an_explanation(way, tmp_path):
     new = shutil.copy(root / "b/1.png", "new.png")
     fewshot(tmp_path, "fit", "mine", "--explain", way, "--out", "decides.pt")
     fewshot(tmp_path, "fit", "mine")
-    assert "Use --explain parts or --explain patches" in (
-        predict(tmp_path, "model.pt", new, "--explain", "why", status=2).stderr
-    )
-    for model, folder in (("decides.pt", "why"), ("model.pt", way)):
-        predict(tmp_path, model, new, "--explain", folder)
+    for *model, folder in (("decides.pt", "why"), ("model.pt", "--decide-from", way, "other")):
+        predict(tmp_path, *model, new, "--explain", folder)
         assert [path.name for path in (tmp_path / folder).iterdir()] == ["1-new.png"]
 
     predictor = Predictor("decides.pt")
@@ -247,8 +254,10 @@ def test_bad_input_is_refused_before_any_photo_is_encoded(photos, tmp_path):
     attempts = {
         "no folder at absent": lambda: fit("absent"),
         "has no class folders": lambda: fit(photos / "red"),
-        "images of 1 class": lambda: fit(write_blotches(tmp_path / "one", {"red": 2})),
-        "trained.pt exists, and is no model from fit": lambda: fit(photos, out="trained.pt"),
+        "images of 1 class.*anomaly detection": lambda: fit(
+            write_blotches(tmp_path / "one", {"red": 2})
+        ),
+        "trained.pt exists, and fit did not": lambda: fit(photos, out="trained.pt"),
         "notes.html exists, and fit did not": lambda: fit(photos, out="notes.pt"),
         "names a .pt file": lambda: fit(photos, out="new"),
         "Did you mean 'patches'": lambda: fit(photos, explain="patch"),

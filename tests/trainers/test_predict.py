@@ -106,17 +106,19 @@ def test_the_command_prints_csv_and_draws_each_answer(root, examples, tmp_path, 
     assert len(list((tmp_path / "why").iterdir())) == 7
 
 
-def test_evaluate_counts_every_answer_and_warns_of_reused_examples(root, examples, tmp_path):
+def test_evaluate_counts_every_answer_but_those_for_twins_of_examples(root, examples, tmp_path):
     model, *_ = trained(root, "protonet")
     files = sorted((root / "kind 1").iterdir())
     copy_classes(tmp_path / "labelled", {LABELS[1]: files[2:]})
-    counts = Counter(each.label for each in Predictor(model, examples).predict(files[2:]))
+    counts = Counter(each.label for each in Predictor(model, examples).predict(files[3:]))
     said = predict(tmp_path, model, "--support", examples, "--evaluate", "labelled")
     right, wrong = counts[LABELS[1]], counts[LABELS[0]]
     assert re.search(
-        rf"1 {re.escape(LABELS[1])} +4 +{25 * right}.0% +{right} +{wrong}", said.stdout
+        rf"1 {re.escape(LABELS[1])} +3 +{100 * right / 3:.1f}% +{right} +{wrong}", said.stdout
     )
-    assert "1 image among the examples too" in said.stderr
+    assert "leave out 1 photo with a twin among the examples" in said.stderr
+    with pytest.raises(Refusal, match=r"Every photo of .* has a twin"):
+        Predictor(model, examples).evaluate(examples)
     copy_classes(tmp_path / "labelled", {"=1+2": files})
     with pytest.raises(Refusal, match=r"Unknown class '=1\+2'"):
         Predictor(model, examples).evaluate(tmp_path / "labelled")

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -147,7 +148,8 @@ class Entry:
 
     def value(self, compute: Callable[[], object]) -> Any:
         """As `open`, for what JSON can hold. With nowhere to keep it, it is computed each time."""
-        if not is_writable(cache_root()):
-            return json.loads(json.dumps(compute()))
-        with self.open(lambda path: path.write_bytes(json.dumps(compute()).encode())) as stream:
-            return json.loads(stream.read()[:-CHECKSUM_BYTES])
+        text = cache(lambda: json.dumps(compute()).encode())
+        if is_writable(cache_root()):
+            with suppress(OSError), self.open(lambda path: path.write_bytes(text())) as stream:
+                return json.loads(stream.read()[:-CHECKSUM_BYTES])
+        return json.loads(text())

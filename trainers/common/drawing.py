@@ -1,7 +1,8 @@
 """What the explanations and the contact sheet draw alike."""
 
 import io
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from warnings import catch_warnings
 
 import matplotlib
@@ -55,6 +56,13 @@ def show_parts(axes: Axes, places: NDArray[np.float32]) -> None:
         }
         x, y = place
         axes.text(x, y, numbers, size=7, ha="center", va="center", bbox=badge, in_layout=False)
+
+
+def is_drawn(path: Path) -> bool:
+    """Whether `to_png` may have made that file."""
+    with suppress(OSError), Image.open(path) as image:
+        return str(image.info.get("Software")).startswith("Matplotlib")
+    return False
 
 
 def to_png(figure: Figure) -> bytes:

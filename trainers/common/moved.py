@@ -16,6 +16,7 @@ SUCCESSORS = {
         "data.synthetic": "data.benchmarks.synthetic",
         "disk": "storage.disk",
         "evaluation": "scoring.accuracy",
+        "fitting.report": "fitting.verdict.report",
         "identity": "storage.identity",
         "loop": "training.loop",
         "records": "storage.records",

@@ -1,17 +1,21 @@
 """An answer's explanation as a PNG."""
 
+import math
 from functools import cache
 
 from PIL import Image
 
 from trainers.common.drawing import short, shrunk, style, to_png
+from trainers.explain.by_examples import example_evidence
 from trainers.explain.explainer import Evidence, explainer_of
 from trainers.scoring.accuracy import scoring
-from trainers.scoring.classifier import Classifier
+from trainers.scoring.classifier import Classifier, FrozenClassifier
 
 
 def evidence_for(classifier: Classifier, image: int, rival: int | None = None) -> Evidence:
     with scoring(classifier.learner):
+        if isinstance(classifier, FrozenClassifier) and not classifier.learner.config.explains_by:
+            return example_evidence(classifier, image, rival)
         explainer = explainer_of(classifier.learner)
         explainer.rival = rival
         return explainer.evidence(classifier, image)
@@ -27,7 +31,7 @@ def draw(
         return shrunk(classifier.source.photo(number))
 
     label, probability = answer
-    title = f"{short(label, 45)} ({probability:.0%})"
+    title = short(label, 45) + ("" if math.isnan(probability) else f" ({probability:.0%})")
     if truth is not None:
         title += "\nright" if truth == label else f"\nwrong: it is {short(truth, 35)}"
     rival = None if truth in (None, label) else classifier.names.index(truth)

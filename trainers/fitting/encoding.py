@@ -1,33 +1,39 @@
 """From a folder's photos to examples, a batch at a time, so that memory stays level."""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from rich.console import Console
-from rich.progress import track
+from PIL import Image
 
 from trainers.common.words import counted, say
 from trainers.data.episodes import in_turns
-from trainers.data.photos.file_facts import bits_notice, facts_about, shared_bits
-from trainers.data.photos.images import shown_size
+from trainers.data.photos.file_facts import Facts, bits_notice, facts_about, shared_bits
+from trainers.data.photos.images import shown_size, taken_at
 from trainers.data.photos.parts_file import Parts, read_parts
 from trainers.data.reading import try_each
+from trainers.data.twins.alignment import sketch
+from trainers.data.twins.joining import Groups
+from trainers.data.twins.search import MOST_PHOTOS, Sightings, find_twins
 from trainers.data.views import Views
 from trainers.errors import Refusal, Unreadable
-from trainers.fitting.duplicates import near_duplicates
 from trainers.fitting.examples import Examples, small_copy
+from trainers.fitting.progress import shown, working
 from trainers.methods.frozen import FrozenLearner
 from trainers.scoring.accuracy import scoring
 from trainers.scoring.embedding import Embedder
 from trainers.scoring.new_photos import NewPhotos, require_classes
 
 PHOTOS_A_BATCH = 16
+MOST_CLASSES = 2_000
 
 
 def read_marks(file: Path | None, root: Path, photos: list[Path], needed: bool) -> Parts | None:
@@ -66,10 +72,23 @@ def learn_parts(learner: FrozenLearner[Any], photos: NewPhotos, marked: list[lis
             learner.learn_parts(views)
 
 
-def _with_progress(batches: Iterator[NDArray[np.int64]], count: int) -> Iterator[NDArray[np.int64]]:
-    console, total = Console(stderr=True), -(-count // PHOTOS_A_BATCH)
-    hidden = not console.is_terminal
-    yield from track(batches, "Encoding", total, console=console, transient=True, disable=hidden)
+def require_within_limits(classes: dict[str, list[Path]], root: Path) -> None:
+    counts = {"photos": sum(map(len, classes.values())), "classes": len(classes)}
+    for (noun, count), most in zip(counts.items(), (MOST_PHOTOS, MOST_CLASSES), strict=True):
+        if count > most:
+            raise Refusal(f"{root} has {count:,} {noun}, over the limit of {most:,}. Use fewer.")
+
+
+def _about(path: Path) -> tuple[Facts, tuple[int, int], float]:
+    """All at once, since the file may change or go while the others are encoded."""
+    return facts_about(path), shown_size(path), taken_at(path)
+
+
+def _grouped(objects: NDArray[np.int64], declared: list[str | None]) -> torch.Tensor:
+    groups = Groups(len(objects))
+    groups.join_by(objects.tolist())
+    groups.join_by(declared)
+    return torch.from_numpy(groups.of)
 
 
 def _marks(parts: Parts | None, files: list[Path], sizes: list[tuple[int, int]]) -> torch.Tensor:
@@ -87,44 +106,55 @@ def encode_examples(
     root: Path,
     classes: dict[str, list[Path]],
     parts: Parts | None = None,
+    declared: Mapping[Path, str] = MappingProxyType({}),
 ) -> tuple[Examples, dict[Path, Unreadable]]:
     """With the photos that were skipped. With `parts`, the learner first learns how they look."""
     label_of = {path: label for label, files in classes.items() for path in files}
-    read = dict(zip(label_of, try_each(facts_about, label_of), strict=True))
-    facts = {path: each for path, each in read.items() if not isinstance(each, Unreadable)}
+    with working("Reading"):
+        read = dict(zip(label_of, try_each(_about, label_of), strict=True))
+    about = {path: each for path, each in read.items() if not isinstance(each, Unreadable)}
+    skipped = {path: each for path, each in read.items() if isinstance(each, Unreadable)}
+    for fault in skipped.values():
+        say(f"Skipped: {fault}")
     if learner.preprocessing.bits is None:
-        bits = shared_bits(list(facts.values()))
+        bits = shared_bits([facts for facts, *_ in about.values()])
         learner.preprocessing = replace(learner.preprocessing, bits=bits)
         for notice in bits_notice(root, bits):
             say(notice)
-    photos, skipped = NewPhotos(learner, device, []), dict[Path, Unreadable]()
-    numbers = photos.add(list(label_of))
+    photos = NewPhotos(learner, device, [])
+    numbers = photos.add(list(about))
     if parts and learner.config.needs_parts:
         photos.parts = parts.points
-        number_of = {x: n for n, x in enumerate(label_of) if x in parts.points and x in facts}
+        number_of = {x: n for n, x in enumerate(about) if x in parts.points}
         marked = [[number_of[x] for x in files if x in number_of] for files in classes.values()]
         learn_parts(learner, photos, marked)
-    files, copies, batches = [], [], []
+    files, copies, sketches, batches = [], [], [], []
+    readable = photos.readable(numbers, PHOTOS_A_BATCH, skipped)
     with scoring(learner), Embedder(learner) as embed:
-        for batch in _with_progress(
-            photos.readable(numbers, PHOTOS_A_BATCH, skipped), len(numbers)
-        ):
+        for batch in shown("Encoding", readable, math.ceil(len(numbers) / PHOTOS_A_BATCH)):
             batches.append(embed(photos.test_views(batch)).as_support.cpu())
             files += [photos.files[image] for image in batch]
-            copies += [small_copy(photos.square(image)[0]) for image in batch]
+            squares = [photos.square(image)[0] for image in batch]
+            copies += map(small_copy, squares)
+            sketches += [sketch(Image.fromarray(each)) for each in squares]
     require_classes({c: [x for x in classes[c] if x not in skipped] for c in classes}, root)
     cached = len(files) - embed.encoded
     say(f"Encoded {counted(embed.encoded, 'photo')}; {cached:,} came from the cache.")
-    embedded, sizes = torch.cat(batches), list(map(shown_size, files))
+    facts, sizes, times = map(list, zip(*map(about.__getitem__, files), strict=True))
+    embedded, labels = torch.cat(batches), [label_of[path] for path in files]
+    hashes, features = [x.sha256 for x in facts], learner.characteristic(embedded).flatten(1)
+    seen = Sightings(files, labels, hashes, np.stack(sketches), np.array(times), features.numpy())
+    objects = find_twins(seen, partial(shown, "Finding twins"))
     examples = Examples(
-        labels=[label_of[path] for path in files],
+        labels=labels,
         files=[path.relative_to(root).as_posix() for path in files],
-        hashes=[facts[path].sha256 for path in files],
+        hashes=hashes,
         aspects=[width / height for width, height in sizes],
         copies=copies,
-        groups=near_duplicates(copies, learner.characteristic(embedded)),
+        objects=torch.from_numpy(objects),
+        groups=_grouped(objects, list(map(declared.get, files))),
         part_names=list(parts.names) if parts else [],
         marks=_marks(parts, files, sizes),
         embedded=embedded,
     )
-    return examples, skipped
+    return examples, dict(sorted(skipped.items()))

@@ -17,11 +17,17 @@ from trainers.methods.base import Learner
 from trainers.scoring.new_photos import NewPhotos
 
 JPEG_QUALITY = 90
+# A model file holds none of these.
+PRIVATE = {"files", "aspects", "copies"}
 
 
 def small_copy(pixels: NDArray[np.uint8]) -> bytes:
     Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
     return buffer.getvalue()
+
+
+def split_copies(joined: Tensor, lengths: list[int]) -> list[bytes]:
+    return [each.numpy().tobytes() for each in joined.split(lengths)]
 
 
 @dataclass(frozen=True)
@@ -34,9 +40,11 @@ class Examples:
     hashes: list[str]
     # Each photo's width over its height.
     aspects: list[float]
-    # JPEG files of the squares that the encoder saw.
+    # JPEG files of the squares that the encoder saw. Each is empty until the album is read.
     copies: list[bytes]
-    # [n] the same number for photos that are near-duplicates.
+    # [n] the same number for twins.
+    objects: Tensor
+    # [n] the same number for twins, and for photos that were declared to belong together.
     groups: Tensor
     part_names: list[str]
     # [n, parts, 2] from 0 to 1, and NaN where not marked.
@@ -50,18 +58,34 @@ class Examples:
             found[label].append(number)
         return {label: np.array(numbers) for label, numbers in found.items()}
 
+    @property
+    def has_copies(self) -> bool:
+        return all(self.copies)
+
+    def _columns(self) -> dict[str, Any]:
+        return {x.name: getattr(self, x.name) for x in fields(self) if x.name != "part_names"}
+
+    def take(self, rows: NDArray[np.int64]) -> "Examples":
+        taken: dict[str, Any] = {
+            name: column[rows] if isinstance(column, Tensor) else [column[row] for row in rows]
+            for name, column in self._columns().items()
+        }
+        return replace(self, **taken)
+
     def stored(self) -> dict[str, Any]:
-        # As one tensor, since a pickle would write bytes as text, at half as long again.
-        joined = torch.frombuffer(bytearray().join(self.copies), dtype=torch.uint8)
-        content = {each.name: getattr(self, each.name) for each in fields(self)}
-        return content | {"copies": (joined, [len(each) for each in self.copies])}
+        return {x.name: getattr(self, x.name) for x in fields(self) if x.name not in PRIVATE}
 
     @classmethod
     def from_stored(cls, content: dict[str, Any]) -> "Examples":
-        joined, lengths = content["copies"]
-        copies = [each.numpy().tobytes() for each in joined.split(lengths)]
-        examples = replace(cls(**content), copies=copies)
-        if len({len(getattr(examples, x.name)) for x in fields(cls) if x.name != "part_names"}) > 1:
+        count = len(content["labels"])
+        if "copies" in content:
+            # Model format 3 held the photos, and had no declared groups.
+            rest = {"copies": split_copies(*content["copies"]), "objects": content["groups"]}
+        else:
+            files = [f"example {number + 1}" for number in range(count)]
+            rest = {"files": files, "aspects": [1.0] * count, "copies": [b""] * count}
+        examples = cls(**content | rest)
+        if any(len(column) != count for column in examples._columns().values()):
             raise ValueError("its examples are incomplete")
         return examples
 
@@ -74,7 +98,8 @@ class KeptPhotos(NewPhotos):
         self.examples, self.files = examples, list(map(Path, examples.files))
 
     def _copy(self, image: int) -> Image.Image:
-        return Image.open(io.BytesIO(self.examples.copies[image]))
+        copy = self.examples.copies[image]
+        return Image.open(io.BytesIO(copy)) if copy else Image.new("RGB", (64, 64), "lightgrey")
 
     def photo(self, image: int) -> Image.Image:
         if image >= len(self.examples.files):

@@ -1,48 +1,41 @@
 """From a folder of labelled photos to a model file and its page."""
 
-from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 
 from trainers.backbones.timm_models import full_name, makers_options
-from trainers.common.files import require_writable
 from trainers.common.words import counted, say
 from trainers.config import DEFAULT_ENCODER, TIMM, Config
 from trainers.data.photos.labelled_folder import LabelledFolder
 from trainers.device.detection import choose_device
 from trainers.device.malloc import keep_freed_memory
-from trainers.errors import Refusal, Unreadable, unknown
-from trainers.fitting import report
+from trainers.errors import Refusal, unknown
+from trainers.fitting.album import album_bytes
 from trainers.fitting.calibration import Calibration
-from trainers.fitting.cross_validation import CrossValidation
-from trainers.fitting.encoding import PHOTOS_A_BATCH, encode_examples, read_marks
+from trainers.fitting.cross_validation import CrossValidation, HeldOut
+from trainers.fitting.encoding import encode_examples, read_marks, require_within_limits
+from trainers.fitting.examples import Examples
 from trainers.fitting.fitted import Fitted, config_for, frozen_learner
-from trainers.fitting.page import GENERATOR, to_html
+from trainers.fitting.outputs import Outputs
+from trainers.fitting.progress import working
+from trainers.fitting.verdict.outlook import outlook
+from trainers.fitting.verdict.page import to_html
+from trainers.fitting.verdict.report import Fit, together, warnings_about
+from trainers.fitting.verdict.score import CROSS_VALIDATED, Score, confusion_of
+from trainers.fitting.verdict.suspects import wrong_answers
 from trainers.methods import make_config
+from trainers.methods.frozen import FrozenLearner
 from trainers.models import place
 from trainers.options import Value, options_of
-from trainers.scoring.confusion import Confusion
-from trainers.scoring.new_photos import NewPhotos, labelled_photos, require_classes, reused
-from trainers.storage.disk import DISK
-from trainers.storage.tensor_files import from_bytes
+from trainers.scoring.new_photos import labelled_photos, require_classes
 
 SHARED_OPTIONS = {"image_size", "precision", "resampling", "view"}
-
-
-def _check_destination(model: Path, page: Path) -> None:
-    """Only what an earlier fit wrote is replaced, as that can be made again."""
-    require_writable(model.parent, "Choose another with --out.")
-    if model.is_dir() or model.suffix.lower() not in (".pt", ".pth"):
-        raise Refusal(f"--out names a .pt file, not {model}.")
-    content = from_bytes(model.read_bytes()) if model.exists() else None
-    if model.exists() and not (isinstance(content, dict) and "examples" in content):
-        raise Refusal(
-            f"{model} exists, and is no model from fit. Move it, or choose another with --out."
-        )
-    if page.exists() and not (page.is_file() and GENERATOR.encode() in page.read_bytes()):
-        raise Refusal(f"{page} exists, and fit did not write it. Choose another name with --out.")
+TESTED_AT_ONCE = 1000
 
 
 def _config(explain: str, encoder: str, overrides: dict[str, Value]) -> Config:
@@ -55,28 +48,54 @@ def _config(explain: str, encoder: str, overrides: dict[str, Value]) -> Config:
     )
 
 
-def _held_back(folder: LabelledFolder) -> dict[Path, str]:
+def _held_back(folder: LabelledFolder, photos: list[Path], labels: list[str]) -> set[Path]:
     """The photos under test/, unless their classes have no others."""
-    return {
-        path: label
-        for label, files in folder.classes.items()
-        if any(folder.splits.get(each) != "novel" for each in files)
-        for path in files
-        if folder.splits.get(path) == "novel"
-    }
+    tested = {path for path in photos if folder.splits.get(path) == "novel"}
+    learnt = {label for path, label in zip(photos, labels, strict=True) if path not in tested}
+    return {x for x, label in zip(photos, labels, strict=True) if x in tested and label in learnt}
 
 
-def _test(
-    fitted: Fitted, device: torch.device, truths: dict[Path, str], skipped: dict[Path, Unreadable]
-) -> Confusion | None:
-    classifier, counts = fitted.classifier(device), Counter[tuple[str, str]]()
-    photos = classifier.source
-    assert isinstance(photos, NewPhotos)
-    for batch in photos.readable(photos.add(list(truths)), PHOTOS_A_BATCH, skipped):
-        guesses = classifier.logits(batch).argmax(dim=-1).tolist()
-        for image, guess in zip(batch, guesses, strict=True):
-            counts[truths[photos.files[image]], classifier.names[guess]] += 1
-    return Confusion(classifier.names, counts) if counts else None
+def _with_test(fit: Fit, fitted: Fitted, tested: Examples, root: Path) -> Fit:
+    is_seen = np.isin(tested.groups, fitted.examples.groups)
+    fit = replace(fit, left_out=[root / tested.files[row] for row in np.flatnonzero(is_seen)])
+    if is_seen.all():
+        return fit
+    new, classifier = tested.take(np.flatnonzero(~is_seen)), fitted.classifier(torch.device("cpu"))
+    logits = [classifier.shares(x).sum(dim=1) for x in new.embedded.split(TESTED_AT_ONCE)]
+    names, rows = classifier.names, np.arange(len(new.labels))
+    truths = torch.tensor(list(map(names.index, new.labels)))
+    answers = HeldOut(rows, truths, torch.cat(logits), torch.zeros(len(rows)), new.groups.numpy())
+    return replace(fit, test=confusion_of(answers, names), test_score=Score.of(answers, names))
+
+
+def fit_examples(
+    learner: FrozenLearner[Any], examples: Examples, root: Path, outputs: Outputs
+) -> tuple[Fitted, Fit]:
+    """The model, and what cross-validation finds out about it. It writes nothing."""
+    validation = CrossValidation(learner, examples)
+    held_out, files = validation.held_out(), [root / name for name in examples.files]
+    fitted = Fitted(learner, examples, Calibration.of(held_out), validation.solution)
+    names, sharpness = list(examples.by_class), fitted.calibration.sharpness
+    score = held_out and Score.of(held_out, names, CROSS_VALIDATED)
+    suspects, hard = wrong_answers(held_out, sharpness, files, names) if held_out else ([], [])
+    fit = Fit(
+        model=outputs.model,
+        page=outputs.page,
+        classes={label: len(rows) for label, rows in examples.by_class.items()},
+        confusion=held_out and confusion_of(held_out, names),
+        curve={},
+        suspects=suspects,
+        near_duplicates=together(files, examples.objects.tolist()),
+        skipped=[],
+        warnings=warnings_about(fitted, score),
+        score=score,
+        hard=hard,
+        groups=len(examples.groups.unique()),
+    )
+    if held_out and score:
+        answer, reason, curve = outlook(validation, held_out, score, sharpness)
+        fit = replace(fit, more_photos=answer, more_photos_reason=reason, curve=curve)
+    return fitted, fit
 
 
 def fit_photos(
@@ -85,23 +104,24 @@ def fit_photos(
     *,
     explain: str = "none",
     parts: str | Path | None = None,
+    label_column: str | None = None,
+    group_by: str | None = None,
     encoder: str = DEFAULT_ENCODER,
     weights: str | Path | None = None,
     overrides: Mapping[str, Value] | None = None,
     device: str = "auto",
-) -> report.Fit:
-    """Writes the model to `out`, and a page about it beside that. Nothing is trained."""
-    root, model, name = Path(photos), Path(out), full_name(encoder.removeprefix(TIMM))
-    _check_destination(model, page := model.parent / f"{model.stem}.html")
+) -> Fit:
+    """Writes the model to `out`, and its page and photos beside that. Nothing is trained."""
+    root, name = Path(photos), full_name(encoder.removeprefix(TIMM))
+    outputs = Outputs.checked(Path(out))
     if weights and not Path(weights).is_file():
         raise Refusal(f"There is no weights file at {weights}.")
     config = _config(explain, name, dict(overrides or {}))
-    folder, chosen = labelled_photos(root), choose_device(device)
-    tested = _held_back(folder)
-    classes = {c: [x for x in files if x not in tested] for c, files in folder.classes.items()}
-    classes = require_classes(classes, root)
-    files = [path for each in classes.values() for path in each]
-    if only := [c for c in classes if folder.splits.get(classes[c][0]) == "novel"]:
+    folder, chosen = labelled_photos(root, label_column, group_by), choose_device(device)
+    require_within_limits(classes := require_classes(folder.classes, root), root)
+    tested = _held_back(folder, folder.photos, [c for c in classes for _ in classes[c]])
+    files = [path for path in folder.photos if path not in tested]
+    if only := [c for c in classes if all(folder.splits.get(x) == "novel" for x in classes[c])]:
         say(
             f"Classes that lie only under test/, such as {only[0]}, take their examples from there."
         )
@@ -110,29 +130,17 @@ def fit_photos(
 
     keep_freed_memory()
     learner = frozen_learner(config, marks.names if marks else ())
-    say(f"Encoding {counted(len(files), 'photo')} with {name} at {config.image_size} px.")
+    say(f"Encoding {counted(len(folder.photos), 'photo')} with {name} at {config.image_size} px.")
     learner.trunk.fetch(Path(weights) if weights else None)
     place(learner, chosen)
-    examples, skipped = encode_examples(learner, chosen, root, classes, marks)
-    validation = CrossValidation(learner, examples)
-    held_out = validation.held_out()
-    fitted = Fitted(learner, examples, Calibration.of(held_out))
-    DISK.write(model, fitted.to_bytes())
-
-    confusion = held_out and report.confusion_of(held_out, list(examples.by_class))
-    test = _test(fitted, chosen, tested, skipped) if tested else None
-    fit = report.Fit(
-        model=model,
-        page=page,
-        classes={label: len(rows) for label, rows in examples.by_class.items()},
-        confusion=confusion,
-        curve=validation.curve(),
-        suspects=report.suspects_in(held_out, fitted, root) if held_out else [],
-        near_duplicates=report.duplicate_groups(fitted, root),
-        skipped=list(skipped),
-        warnings=report.warnings_about(fitted, confusion)
-        + reused("test/", tested, examples.hashes),
-        test=test,
-    )
-    DISK.write(page, to_html(fit, fitted, root).encode(errors="replace"))
+    everything, skipped = encode_examples(learner, chosen, root, classes, marks, folder.groups)
+    read = [root / each for each in everything.files]
+    is_tested = np.array(list(map(_held_back(folder, read, everything.labels).__contains__, read)))
+    with working("Measuring the accuracy"):
+        examples = everything.take(np.flatnonzero(~is_tested))
+        fitted, fit = fit_examples(learner, examples, root, outputs)
+        fit = replace(fit, skipped=list(skipped), source=folder.source)
+        fit = _with_test(fit, fitted, everything.take(np.flatnonzero(is_tested)), root)
+    page = to_html(fit, fitted, root).encode(errors="replace")
+    outputs.write(fitted.to_bytes(), page, album_bytes(examples))
     return fit

@@ -20,7 +20,7 @@ from trainers.methods import build_learner
 from trainers.methods.frozen import FrozenLearner
 from trainers.models import model_bytes, place
 from trainers.scoring.accuracy import embed_all, scoring
-from trainers.scoring.classifier import FrozenClassifier
+from trainers.scoring.classifier import FrozenClassifier, Solution
 
 
 def ways_of_explaining() -> dict[str, type[Config]]:
@@ -54,37 +54,45 @@ class Fitted:
     learner: FrozenLearner[Any]
     examples: Examples
     calibration: Calibration
+    # Model format 3 kept none, so its boundary is solved for again.
+    solution: Solution | None = None
 
     @classmethod
     def of(cls, learner: FrozenLearner[Any], examples: Examples) -> "Fitted":
-        return cls(learner, examples, Calibration.of(CrossValidation(learner, examples).held_out()))
+        validation = CrossValidation(learner, examples)
+        return cls(learner, examples, Calibration.of(validation.held_out()), validation.solution)
 
     @classmethod
     def from_model(cls, learner: FrozenLearner[Any], content: dict[str, Any]) -> "Fitted":
         examples = Examples.from_stored(content["examples"])
-        return cls(learner, examples, Calibration(**content["calibration"]))
+        solution = Solution(**content["solution"]) if "solution" in content else None
+        return cls(learner, examples, Calibration(**content["calibration"]), solution)
 
     def to_bytes(self) -> bytes:
-        kept = {"examples": self.examples.stored(), "calibration": asdict(self.calibration)}
-        return model_bytes(self.learner, self.learner.part_names, **kept)
+        assert self.solution
+        return model_bytes(
+            self.learner,
+            self.learner.part_names,
+            examples=self.examples.stored(),
+            calibration=asdict(self.calibration),
+            solution=self.solution._asdict(),
+        )
 
     def classifier(self, device: torch.device) -> FrozenClassifier:
         examples, photos = self.examples, KeptPhotos(self.learner, device, self.examples)
         embedded, sharpness = examples.embedded.to(device), self.calibration.sharpness
-        return FrozenClassifier(self.learner, photos, examples.by_class, embedded, sharpness)
+        return FrozenClassifier(
+            self.learner, photos, examples.by_class, embedded, sharpness, self.solution
+        )
 
-    def explaining_by(self, explain: str, device: torch.device) -> "Fitted":
+    def deciding_from(self, way: str, device: torch.device) -> "Fitted":
         """The same encoder and examples, deciding in that way from the kept copies."""
         old, examples = self.learner, self.examples
-        if old.config.fitted_as == explain:
-            return self
-        learner = frozen_learner(old.config.as_stage(config_for(explain)), examples.part_names)
+        learner = frozen_learner(old.config.as_stage(config_for(way)), examples.part_names)
         learner.trunk.load_state_dict(old.trunk.state_dict())
         learner.preprocessing = old.preprocessing
         photos = KeptPhotos(place(learner, device), device, examples)
-        say(
-            f"Encoding the model's {len(examples.files):,} examples again, to explain by {explain}."
-        )
+        say(f"Encoding the model's {len(examples.files):,} examples again, to decide from {way}.")
         is_marked = ~examples.marks.isnan().flatten(1).all(dim=1).numpy()
         learn_parts(learner, photos, [x[is_marked[x]].tolist() for x in examples.by_class.values()])
         with scoring(learner):

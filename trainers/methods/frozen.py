@@ -99,18 +99,22 @@ class FrozenLearner(Learner[FrozenOptions]):
         return [self.trunk.digest]
 
     def characteristic(self, embedded: Tensor) -> Tensor:
-        """[..., concepts, features]: those by which strangers and near-duplicates are told."""
+        """[..., concepts, features]: those by which strangers and twins are told."""
         return features_of(embedded[..., :1, :])
+
+    def nearness(self, examples: Tensor, labels: Tensor, embedded: Tensor) -> Tensor:
+        """[n]: the best cosine with a class's mean."""
+        known, asked = self.characteristic(examples), self.characteristic(embedded)
+        sums = known.new_zeros(int(labels.max()) + 1, *known.shape[1:]).index_add(0, labels, known)
+        cosines = torch.einsum("ncf,kcf->nk", asked, F.normalize(sums, dim=-1))
+        return cosines.amax(dim=-1) / known.shape[1]
 
     def familiarity(
         self, boundary: Boundary, examples: Tensor, labels: Tensor, embedded: Tensor
     ) -> Tensor:
-        """[n]: the best score plus the best cosine with a class's mean. Strangers' are low."""
-        known, asked = self.characteristic(examples), self.characteristic(embedded)
-        sums = known.new_zeros(int(labels.max()) + 1, *known.shape[1:]).index_add(0, labels, known)
-        cosines = torch.einsum("ncf,kcf->nk", asked, F.normalize(sums, dim=-1))
+        """[n]: the best score plus the `nearness`. Strangers' are low."""
         scores = boundary.scores(self.deciding(embedded)).sum(dim=1)
-        return scores.amax(dim=-1) + cosines.amax(dim=-1) / known.shape[1]
+        return scores.amax(dim=-1) + self.nearness(examples, labels, embedded)
 
     def boundary(self, embedded: Tensor, labels: Tensor, classes: int) -> Boundary:
         return kernel_ridge(

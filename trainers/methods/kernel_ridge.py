@@ -4,6 +4,7 @@ A class's score is a weighted sum of a photo's likenesses to the examples. Unlik
 allows for a class that has several looks.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -30,6 +31,30 @@ class Boundary(NamedTuple):
         """[n, concepts, features] to [n, concepts, classes]."""
         return (_likeness(features.transpose(0, 1), self.examples) @ self.weights).transpose(0, 1)
 
+    def terms(self, features: Tensor) -> Tensor:
+        """One photo's [concepts, features] to [examples, classes], whose sum is its scores."""
+        return (_likeness(features[:, None], self.examples).mT * self.weights).sum(dim=0)
+
+
+def first_in_turn(labels: Tensor) -> Tensor:
+    """The rows of the examples that decide: all, or else each class's first, taken in turn."""
+    counts, rows = labels.bincount(), torch.arange(len(labels), device=labels.device)
+    if len(labels) <= (most := max(MOST_EXAMPLES, len(counts))):
+        return rows
+    turns, by_class = torch.empty_like(rows), labels.argsort(stable=True)
+    turns[by_class] = rows - (counts.cumsum(dim=0) - counts)[labels[by_class]]
+    return turns.argsort(stable=True)[:most]
+
+
+def _members(labels: Tensor, classes: int, like: Tensor) -> Tensor:
+    return (labels[:, None] == torch.arange(classes, device=labels.device)).to(like.dtype)
+
+
+def _system(examples: Tensor, members: Tensor, shrinkage: float) -> Tensor:
+    sizes, system = members.sum(dim=0), _likeness(examples, examples)
+    system.diagonal().add_(shrinkage * members @ sizes / sizes.mean())
+    return system
+
 
 def _surprise(inverse: Tensor, weights: Tensor, members: Tensor, counted: Tensor) -> Tensor:
     """How badly each counted example's class is foretold from the others, at the best sharpness."""
@@ -48,15 +73,12 @@ def kernel_ridge(
     Concepts count alike too, unless they are `rivals`. Those share the say by how well they
     foretell the examples, and the first has it all where nothing can be foretold.
     """
-    members = (labels[:, None] == torch.arange(classes, device=labels.device)).to(features.dtype)
-    if len(labels) > (most := max(MOST_EXAMPLES, classes)):
-        kept = (members.cumsum(dim=0) * members).sum(dim=1).argsort(stable=True)[:most]
-        features, members = features[kept], members[kept]
-    sizes, examples, weights, surprises = members.sum(dim=0), features.transpose(0, 1), [], []
-    ridge, counted = shrinkage * members @ sizes / sizes.mean(), sizes > 1
+    if len(labels) > MOST_EXAMPLES:
+        features, labels = features[kept := first_in_turn(labels)], labels[kept]
+    members, examples = _members(labels, classes, features), features.transpose(0, 1)
+    counted, weights, surprises = members.sum(dim=0) > 1, [], []
     for each in examples:
-        system = _likeness(each, each)
-        system.diagonal().add_(ridge)
+        system = _system(each, members, shrinkage)
         if rivals:
             weights.append((inverse := torch.linalg.inv_ex(system).inverse) @ members)
             surprises.append(_surprise(inverse, weights[-1], members, counted))
@@ -67,3 +89,20 @@ def kernel_ridge(
     is_first = torch.arange(len(weights), device=labels.device) == 0
     says = torch.stack(surprises).neg().where(is_first | counted.any(), -torch.inf).softmax(dim=0)
     return Boundary(examples, torch.stack(weights) * says[:, None, None])
+
+
+def scores_without(
+    boundary: Boundary, labels: Tensor, shrinkage: float, rounds: Sequence[tuple[Tensor, Tensor]]
+) -> list[Tensor]:
+    """What the boundary would answer if it lacked some examples, with no solving again.
+
+    A round is their rows, and [n, concepts, features] to score. Each gives [n, classes].
+    """
+    members = _members(labels, boundary.weights.shape[-1], boundary.weights)
+    totals = [members.new_zeros(len(asked), members.shape[1]) for _, asked in rounds]
+    for concept, (examples, weights) in enumerate(zip(*boundary, strict=True)):
+        inverse = torch.linalg.inv_ex(_system(examples, members, shrinkage)).inverse
+        for total, (rows, asked) in zip(totals, rounds, strict=True):
+            owed = torch.linalg.solve_ex(inverse[rows][:, rows], weights[rows]).result
+            total += _likeness(asked[:, concept], examples) @ (weights - inverse[:, rows] @ owed)
+    return totals

@@ -1,7 +1,7 @@
 """A learner with examples of some classes, of which each may have any number."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from trainers.methods.base import Learner
 from trainers.methods.frozen import FrozenLearner
+from trainers.methods.kernel_ridge import Boundary, first_in_turn
 from trainers.scoring.accuracy import Source, embed_all, in_batches, scoring
 
 
@@ -46,6 +47,30 @@ class Classifier:
             return torch.cat([learner.classify(source.test_views(x)) for x in in_batches(images)])
 
 
+class Solution(NamedTuple):
+    """What solving for a boundary adds to the examples."""
+
+    # Of the examples that decide.
+    rows: Tensor
+    weights: Tensor
+
+    @classmethod
+    def of(
+        cls,
+        learner: FrozenLearner[Any],
+        embedded: Tensor,
+        labels: Tensor,
+        rows: Tensor | None = None,
+    ) -> "Solution":
+        rows = first_in_turn(labels) if rows is None else rows
+        found = learner.boundary(embedded[rows], labels[rows], int(labels.max()) + 1)
+        return cls(rows, found.weights)
+
+    def boundary(self, learner: FrozenLearner[Any], embedded: Tensor) -> Boundary:
+        examples = learner.deciding(embedded[self.rows.to(embedded.device)]).transpose(0, 1)
+        return Boundary(examples, self.weights.to(embedded.device))
+
+
 class FrozenClassifier(Classifier):
     """Draws its boundary once, from examples that are already embedded."""
 
@@ -58,6 +83,7 @@ class FrozenClassifier(Classifier):
         examples: Mapping[str, NDArray[np.int64]],
         embedded: Tensor,
         sharpness: float = 1.0,
+        solution: Solution | None = None,
     ) -> None:
         """`sharpness` multiplies the logits, to calibrate them."""
         self.learner, self.source, self.sharpness = learner, source, sharpness
@@ -66,7 +92,8 @@ class FrozenClassifier(Classifier):
         self.embedded = embedded.split(counts)
         labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
         self.labels = labels.to(embedded.device)
-        self.boundary = learner.boundary(embedded, self.labels, len(counts))
+        solution = solution or Solution.of(learner, embedded, self.labels)
+        self.deciders, self.boundary = solution.rows, solution.boundary(learner, embedded)
 
     def embed(self, images: NDArray[np.int64]) -> Tensor:
         with scoring(self.learner):

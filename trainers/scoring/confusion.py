@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from rich import box
 from rich.console import Console
@@ -12,14 +13,29 @@ from rich.text import Text
 from trainers.storage.records import Z95
 
 
+def wilson(percent: float, count: float) -> tuple[float, float]:
+    """The 95% interval of a share, which holds for small counts too."""
+    share, pull = percent / 100, Z95**2 / count
+    half = math.sqrt(pull * max(0, share * (1 - share)) + pull**2 / 4)
+    return 100 * (share + pull / 2 - half) / (1 + pull), 100 * (share + pull / 2 + half) / (
+        1 + pull
+    )
+
+
 @dataclass(frozen=True)
 class Confusion:
     labels: list[str]
     # By true class and answer.
     counts: Counter[tuple[str, str]]
+    # How many images each group has, such as the frames of a burst. Empty if each stands alone.
+    group_sizes: tuple[int, ...] = field(default=(), compare=False)
+
+    @cached_property
+    def _sizes(self) -> Counter[str]:
+        return Counter(truth for truth, _ in self.counts.elements())
 
     def images_of(self, label: str) -> int:
-        return sum(self.counts[label, answer] for answer in self.labels)
+        return self._sizes[label]
 
     @property
     def recalls(self) -> dict[str, float]:
@@ -33,13 +49,9 @@ class Confusion:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's, which holds for few images too."""
-        share, count = self.accuracy / 100, self.counts.total()
-        pull = Z95**2 / count
-        half = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-        return 100 * (share + pull / 2 - half) / (1 + pull), 100 * (share + pull / 2 + half) / (
-            1 + pull
-        )
+        """A group tells no more than one image does."""
+        total = self.counts.total()
+        return wilson(self.accuracy, total**2 / (sum(x**2 for x in self.group_sizes) or total))
 
     def print(self, console: Console) -> None:
         numbers = [str(number) for number in range(1, len(self.labels) + 1)]

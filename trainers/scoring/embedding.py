@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,9 @@ class Embedder:
             for row, made in zip(new, self.learner.embed(fresh).as_query.cpu(), strict=True):
                 np.save(buffer := io.BytesIO(), made.numpy())
                 stored[row] = buffer.getvalue()
-                entries[row].write(buffer.getvalue())
+                # A full cache costs only time.
+                with suppress(OSError):
+                    entries[row].write(buffer.getvalue())
             self.encoded += len(new)
         rows = np.stack([np.load(io.BytesIO(each)) for each in stored if each])
         embedded = torch.from_numpy(rows).to(device)

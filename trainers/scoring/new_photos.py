@@ -1,6 +1,6 @@
 """Photos given to a trained model, which are read as they are needed."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from trainers.common.words import counted, say
-from trainers.data.photos.file_facts import Facts, facts_about, oddity_notices
+from trainers.data.photos.file_facts import oddity_notices
 from trainers.data.photos.images import files_under, is_image, oddity, read_image, read_square
 from trainers.data.photos.labelled_folder import LabelledFolder, read_folder
 from trainers.data.photos.masks import without_masks
@@ -74,15 +74,6 @@ def require_classes(classes: dict[str, list[Path]], root: Path) -> dict[str, lis
             "tool for anomaly detection, such as anomalib."
         )
     return kept
-
-
-def reused(name: object, photos: Collection[Path], examples: Iterable[str]) -> list[str]:
-    """A warning if any of the photos has the hash of an example."""
-    read, known = zip(photos, try_each(facts_about, photos), strict=True), set(examples)
-    if not (seen := [path for path, x in read if isinstance(x, Facts) and x.sha256 in known]):
-        return []
-    warning = f"{counted(len(seen), 'image')} among the examples too, such as {seen[0]}"
-    return [f"Warning: {name} has {warning}, which flatters the scores."]
 
 
 class NewPhotos:

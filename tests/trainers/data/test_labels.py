@@ -1,5 +1,7 @@
 """Labels as people and their tools write them."""
 
+import json
+
 import pytest
 from PIL import Image
 
@@ -41,6 +43,11 @@ TIMELAPSE = table(
 )
 UPLOADS = [f"/data/upload/3/0a1b2c3{n}-{n}.jpg" for n in range(6)]
 SERVED = [f"/data/local-files/?d=my%20photos/{name}" for name in CAMERAS]
+TASKS = [
+    {"data": {"image": x}, "annotations": [{"result": [{"value": {"choices": [bird]}}]}]}
+    for x, bird in zip(UPLOADS, BIRDS, strict=True)
+]
+SHORT_TASKS = [{"image": x, "choice": bird} for x, bird in zip(SERVED, BIRDS, strict=True)]
 
 
 @pytest.mark.parametrize(
@@ -53,6 +60,8 @@ SERVED = [f"/data/local-files/?d=my%20photos/{name}" for name in CAMERAS]
         (FLAT, "project-3.csv", table("id,choice,image", range(9, 15), BIRDS, UPLOADS)),
         (CAMERAS, "project-3.csv", table("choice,image", BIRDS, SERVED)),
         ([x[15:] for x in UPLOADS], "labels.csv", table("image,label", FLAT, BIRDS)),
+        (FLAT, "project-3-at-2026.json", [json.dumps(TASKS)]),
+        (CAMERAS, "labels.json", [json.dumps(SHORT_TASKS)]),
         (FLAT, "_classes.csv", table("filename, crow, duck", FLAT, [" 1, 0", " 0, 1"] * 3)),
         ([f"00{x}" for x in FLAT], "labels.csv", table("id,label", range(6), BIRDS)),
     ],

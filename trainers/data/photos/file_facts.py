@@ -37,9 +37,13 @@ def common_folder(files: list[Path]) -> str:
     return os.path.commonpath({path.parent.absolute() for path in files}) if files else ""
 
 
-def remembered(kind: str, files: list[Path], compute: Callable[[Path], object]) -> list[Any]:
+def entry_for(kind: str, files: list[Path], *also_decided_by: object) -> Entry:
     family = digest([common_folder(files), len(files)])
-    entry = Entry(kind, digest([REVISION, *map(_signature, files)]), family)
+    return Entry(kind, digest([REVISION, *map(_signature, files), *also_decided_by]), family)
+
+
+def remembered(kind: str, files: list[Path], compute: Callable[[Path], object]) -> list[Any]:
+    entry = entry_for(kind, files)
     found: list[Any] = entry.value(lambda: each_file(compute, files)) if files else []
     return found
 

@@ -40,7 +40,7 @@ def _size(width: Any, height: Any) -> Pair | None:
 
 
 @contextmanager
-def _expecting(form: str) -> Iterator[None]:
+def expecting(form: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError:
@@ -78,7 +78,7 @@ def _coco(content: dict[str, Any]) -> Iterator[Mark]:
             yield Mark(where, str(image["file_name"]), str(name), point, size, is_label_studios)
 
 
-def _label_studio_image(task: dict[str, Any]) -> str:
+def label_studio_image(task: dict[str, Any]) -> str:
     data = task.get("data", task)
     named = [data[key] for key in DATA_KEYS if key in data]
     if not (addresses := named or [x for x in data.values() if is_image(Path(str(x)))]):
@@ -100,12 +100,12 @@ def _label_studio(tasks: list[dict[str, Any]]) -> Iterator[Mark]:
                 x, y = _pair(each["x"], each["y"])
                 point = x * size[0] / 100, y * size[1] / 100
                 yield Mark(
-                    f"task {number}", _label_studio_image(task), str(name), point, _size(*size)
+                    f"task {number}", label_studio_image(task), str(name), point, _size(*size)
                 )
 
 
 def _json(file: Path) -> Iterator[Mark]:
-    with _expecting("COCO keypoints or a Label Studio export"):
+    with expecting("COCO keypoints or a Label Studio export"):
         content = json.loads(file.read_text(encoding="utf-8-sig"))
         yield from _label_studio(content) if isinstance(content, list) else _coco(content)
 
@@ -116,7 +116,7 @@ class _Plain(ElementTree.TreeBuilder):
 
 
 def _cvat(file: Path) -> Iterator[Mark]:
-    with _expecting('a "CVAT for images" export'):
+    with expecting('a "CVAT for images" export'):
         root = ElementTree.parse(file, ElementTree.XMLParser(target=_Plain()))
         for image in root.iterfind("image"):
             name, size = image.attrib["name"], _size(image.get("width"), image.get("height"))

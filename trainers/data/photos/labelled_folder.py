@@ -103,6 +103,14 @@ def _above(path: Path, folders: dict[Path, str] | dict[Path, Split]) -> Path | N
     return next((each for each in path.parents if each in folders), None)
 
 
+def _may_hold_labels(file: Path) -> bool:
+    name = file.name.lower()
+    # Label Studio names its exports project-1-at-DATE.json.
+    return (
+        bool(re.fullmatch(r".*\.csv|(label|project-).*\.json", name)) and name not in OTHER_TABLES
+    )
+
+
 def _subfolder_groups(labels: dict[Path, str], tops: dict[Path, str]) -> dict[Path, str]:
     """By the first folder below its top. Namesakes in two classes, such as two cam1/, are one."""
     steps = {x: x.relative_to(top).parts for x in labels if (top := _above(x, tops))}
@@ -127,7 +135,7 @@ def _read_folder(
     folders = _class_folders(layers[-1], splits)
     loose = [path for path in files if path.parent in {*layers, *splits}]
     marks = next((x for wanted in MARKS_FILES for x in loose if x.name.lower() == wanted), None)
-    tables = [x for x in loose if x.suffix.lower() == ".csv" and x.name.lower() not in OTHER_TABLES]
+    tables = list(filter(_may_hold_labels, loose))
     by_folder = {path: folders[above] for path in photos if (above := _above(path, folders))}
     in_splits = {path: splits[above] for path in photos if (above := _above(path, splits))}
     waiting = {x for x in photos if UNLABELLED & {*map(plain_name, x.relative_to(root).parts[:-1])}}

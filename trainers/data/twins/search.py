@@ -21,6 +21,8 @@ CANDIDATES, MOST_ROUNDS = 3, 4
 # Not the very likest photo of another class, which may be a mislabelled twin.
 SCENE_RANK = 3
 AT_ONCE = 128
+# Proposing pairs takes the square of their number, which up to here is little.
+MOST_PHOTOS = 30_000
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from trainers.common.words import counted, listed
 from trainers.data.photos.class_folders import subfolders
 from trainers.data.photos.csv_table import NoHeader, Row, Table, naming, plain, read_table
 from trainers.data.photos.finder import Finder
-from trainers.data.photos.labels import spellings
+from trainers.data.photos.labels import label_studio, spellings
 from trainers.errors import Refusal, unknown
 
 IMAGE_HEADINGS = (
@@ -74,6 +74,8 @@ def _is_ticked(table: Table) -> bool:
 
 def _table(file: Path, asked: str | None) -> tuple[Table, str]:
     """With the heading over its labels."""
+    if file.suffix.lower() == ".json":
+        return label_studio.choices_table(file), label_studio.HEADING
     wanted = [plain(asked)] if asked else LABEL_HEADINGS
     try:
         table = read_table(file, {"image": IMAGE_HEADINGS, "label": wanted})
@@ -136,7 +138,9 @@ def read_labels(file: Path, images: list[Path], asked: Columns) -> LabelTable:
                 elif row.get(group, "") not in spellings.MISSING:
                     found.groups[image] = plain(spellings.tidied(row[group]))
             except Refusal as refusal:
-                raise Refusal(f"line {line}: {refusal}") from refusal
+                raise Refusal(
+                    f"{'line' if table.delimiter else 'task'} {line}: {refusal}"
+                ) from refusal
     found.notices = [f"{file}: {each}" for each in _doubts(classes, table, heading)]
     if absent:
         count = counted(len(absent), "absent image")

@@ -44,7 +44,7 @@ def _tables(
 ) -> tuple[list[LabelTable], list[str]]:
     """Those that label any photo, and why the others do not."""
     tables, notices = [], []
-    named = [file for file in files if file.stem.lower() == "labels"]
+    named = [file for file in files if file.name.lower() == "labels.csv"]
     for file in files:
         if named and file not in named:
             notices.append(f"{file} is not read for labels, because there is a {named[0].name}.")
@@ -60,7 +60,8 @@ def _tables(
                 table = read_labels(file, photos, asked)
             except NoHeader as refusal:
                 # Beside class folders, a labels.csv may be a mere list of the classes.
-                if is_named_for_labels(file) and (is_needed or _names_images(file)):
+                is_meant = is_named_for_labels(file) and file.suffix.lower() == ".csv"
+                if is_meant and (is_needed or _names_images(file)):
                     raise
                 notices.append(f"No labels are read from {refusal}")
                 continue

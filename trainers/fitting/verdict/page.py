@@ -5,12 +5,12 @@ from pathlib import Path
 
 from trainers.common.templates import template
 from trainers.fitting.fitted import Fitted
-from trainers.fitting.report import Fit
+from trainers.fitting.outputs import GENERATOR
+from trainers.fitting.verdict.report import Fit
 
-GENERATOR = "explainable-fewshot fit"
-# Of suspects, of groups of near-duplicates, and of the photos in a group.
+# Of suspects, of mistakes, of objects, and of the photos of an object.
 MOST_SHOWN = 24
-# With more classes, the page lists the commonest confusions alone.
+# With more classes, the page lists the commonest confusions alone. So does a narrow screen.
 LARGEST_MATRIX = 100
 
 

@@ -1,0 +1,1 @@
+"""How true and how quick `fit` is."""
