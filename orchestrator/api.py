@@ -20,10 +20,11 @@ from orchestrator.manifest import Manifest
 from orchestrator.planning.limits import AUTO_SEEDS, MAX_SEEDS, MAX_TRIALS
 from orchestrator.planning.looks import looks_up_to, with_seeds
 from orchestrator.planning.plan import Plan, load_plugins, make_plan
-from orchestrator.planning.sweep_file import load_sweep, shipped_names
+from orchestrator.planning.sources import Sources
+from orchestrator.planning.sweep_file import find_sweep, load_sweep, shipped_names
 from orchestrator.stopping import stopping_at_outages
 from orchestrator.storage.location import open_storage
-from orchestrator.tables.recall import arguments_for, recall
+from orchestrator.tables.recall import arguments_for, file_of, recall
 from trainers.common.words import say
 from trainers.data import datasets
 from trainers.errors import Refusal
@@ -35,9 +36,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from orchestrator.execution.dry_run import Preview
+    from orchestrator.housekeeping.states import Snapshot
     from orchestrator.rendering.results import Results
     from orchestrator.search.plan import Search
-    from orchestrator.tracking.mlflow_store import Store
 
 Overrides = Mapping[str, Value]
 # For each option, a value or several.
@@ -91,6 +92,7 @@ class SweepPlan:
     selectors: dict[str, str]
     # With automatic seeds, the numbers of them at which the claims are tested.
     looks: list[int] = field(default_factory=list)
+    sources: Sources = field(default_factory=Sources, repr=False)
 
 
 def _check_count(flag: str, count: int | None, most: int, least: int = 1) -> None:
@@ -156,6 +158,7 @@ def plan_sweep(
     )
     flags = {"set": " ".join(changes), "only": " ".join(_pairs(only)), "seeds": seeds}
     selectors = {flag: str(value) for flag, value in flags.items() if value}
+    sources = Sources.of(chosen, find_sweep(str(sweep)))
     with stopping_at_outages():
         if chosen.plugins:
             load_plugins(chosen)
@@ -164,11 +167,11 @@ def plan_sweep(
 
             keep_earlier_ids(Store())
         if not chosen.space:
-            return SweepPlan(chosen.name, size.name, planned(chosen), selectors, looks)
+            return SweepPlan(chosen.name, size.name, planned(chosen), selectors, looks, sources)
         from orchestrator.search.plan import plan_search
 
         search = plan_search(chosen, size, planned, changes, trials)
-        return SweepPlan(chosen.name, size.name, search, selectors)
+        return SweepPlan(chosen.name, size.name, search, selectors, [], sources)
 
 
 def preview_sweep(
@@ -201,11 +204,13 @@ def run_sweep(plan: SweepPlan, resources: Resources | None = None) -> "Results":
             from orchestrator.execution.run_plan import run_tables, run_until_decided
 
             if plan.looks:
-                return run_until_decided(plan.work, plan.looks, storage, launch, plan.selectors)
-            return run_tables(plan.work, storage, launch, plan.selectors)
+                return run_until_decided(
+                    plan.work, plan.looks, storage, launch, plan.selectors, plan.sources
+                )
+            return run_tables(plan.work, storage, launch, plan.selectors, plan.sources)
         from orchestrator.search.run import run_search
 
-        return run_search(plan.work, storage, launch, plan.selectors)
+        return run_search(plan.work, storage, launch, plan.selectors, plan.sources)
 
 
 def _recalled(
@@ -214,13 +219,20 @@ def _recalled(
     overrides: Overrides | None,
     only: Selector | None = None,
     seeds: int | None = None,
-) -> "tuple[Store, Manifest]":
+) -> "tuple[Snapshot, Manifest]":
     budget = budget and load_budget(budget).name
     given = split_pairs(_pairs(overrides))
+    file = file_of(sweep := str(sweep))
+    sources = Sources.of(load_sweep(sweep), file) if file else Sources()
+    from orchestrator.housekeeping.states import Snapshot
     from orchestrator.tracking.mlflow_store import Store
 
-    store = Store()
-    return store, recall(str(sweep), store.manifests(), budget, given, _pairs(only), seeds)
+    names = (snapshot := Snapshot(Store())).names
+    stored = names.manifests(sources)
+    manifest = recall(sweep, stored, budget, given, _pairs(only), seeds, names.find)
+    if file and (ran_from := names.file_of(manifest.sweep)) not in (None, file):
+        say(f"These tables ran from {ran_from}, which is no longer there.")
+    return snapshot, manifest
 
 
 def load_results(
@@ -233,10 +245,13 @@ def load_results(
 ) -> "Results":
     """A sweep's results from MLflow alone, as it last ran with this budget and these overrides."""
     _check_count("--seeds", count := None if seeds == "auto" else seeds, MAX_SEEDS)
-    store, manifest = _recalled(sweep, budget, overrides, only, count)
+    snapshot, manifest = _recalled(sweep, budget, overrides, only, count)
     from orchestrator.rendering.results import Results
+    from orchestrator.tables.outdated import notice
 
-    return Results(manifest, store.evaluations(), store)
+    changed = snapshot.outdated(manifest, file_of(str(sweep)))
+    notices = {name: notice(cells) for name, cells in changed.items()}
+    return Results(manifest, snapshot.records, snapshot.store, outdated=notices)
 
 
 def export_bundle(results: "Results", file: str | Path) -> None:
@@ -258,7 +273,8 @@ def import_bundles(*files: str | Path) -> Counter[str]:
     total = Counter[str]()
     # All are read first, so that a bad one leaves the store as it was.
     for file, bundle in [(each, read_bundle(Path(each))) for each in files]:
-        total += (outcomes := merge(bundle, Store()))
+        with stopping_at_outages():
+            total += (outcomes := merge(bundle, Store()))
         fates = ", ".join(f"{count} {what}" for what, count in outcomes.items())
         command = f"python -m orchestrator.report {arguments_for(bundle.manifest)}"
         say(f"Trials of {file}: {fates or 'none'}. Its tables: {command}")
@@ -277,10 +293,8 @@ def sweep_state(
     sweep: str | Path, *, budget: str | None = None, overrides: Overrides | None = None
 ) -> "pd.DataFrame":
     """Whether each seed of each cell is done, running, failed or waiting. It may be under way."""
-    store, manifest = _recalled(sweep, budget, overrides)
-    from orchestrator.housekeeping.states import Snapshot
-
-    return Snapshot(store).cells(manifest)
+    snapshot, manifest = _recalled(sweep, budget, overrides)
+    return snapshot.cells(manifest, file_of(str(sweep)))
 
 
 def clean_store(

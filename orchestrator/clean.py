@@ -17,6 +17,8 @@ MEANINGS = {
     "needed": "Needed by tables",
     "running": "Running",
     "searched": "Kept for searches, unless you add --searches",
+    "registered": "Registered in MLflow",
+    "shared": "Kept, as another store or trainers.train may need them",
     "unneeded": "Needed by no table",
     "freed": "Freed",
 }

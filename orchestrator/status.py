@@ -27,8 +27,9 @@ def status(
     if budget or overrides:
         raise Refusal("--budget and --set choose among the runs of one sweep. Name it.")
     sweeps = orchestrator.stored_sweeps()
-    for _, arguments, last_run, *counts in sweeps.itertuples(index=False):
-        print(f"{last_run:%Y-%m-%d %H:%M} UTC  {arguments}: {_counts(*counts)}")
+    for _, arguments, last_run, *counts, outdated in sweeps.itertuples(index=False):
+        changed = f"; the code of {outdated} has changed since" if outdated else ""
+        print(f"{last_run:%Y-%m-%d %H:%M} UTC  {arguments}: {_counts(*counts)}{changed}")
     if sweeps.empty:
         print("The MLflow store holds no sweep. MLFLOW_TRACKING_URI chooses the store.")
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from trainers.common.commands import FAILED
+from trainers.common.commands import FAILED, Halted
+from trainers.common.files import FULL
 from trainers.errors import Refusal, StorageFault
-from trainers.storage.disk import FULL
 
 if TYPE_CHECKING:
     from orchestrator.rendering.results import Results
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 TRACKING_LIBRARIES = ("mlflow", "sqlalchemy", "sqlite3", "requests")
 
 
-class Stopped(Exception):
+class Stopped(Halted):
     """The sweep ended early with nothing lost. Repeating its command goes on."""
 
     def __init__(self, reason: str, status: int = FAILED) -> None:

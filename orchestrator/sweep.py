@@ -62,6 +62,7 @@ def _show(results: "Results") -> None:
         say(f"Failed: {trial}: {reason}")
     if missing := len(results.missing):
         say(f"{missing} of {missing + len(results.evaluations)} evaluations are missing.")
+    if results.missing or results.failures:
         raise typer.Exit(FAILED)
 
 
@@ -73,9 +74,8 @@ def sweep(
     only: OnlyFlag = None,
     redo: Annotated[
         list[str] | None,
-        typer.Option(
-            envvar="FEWSHOT_REDO", metavar="KEY=A,B", help="Train these again. Repeatable."
-        ),
+        # No variable sets it, so that nothing is ever replaced unasked.
+        typer.Option(metavar="KEY=A,B", help="Train these again. Repeatable."),
     ] = None,
     seeds: SeedsFlag = None,
     max_seeds: Annotated[

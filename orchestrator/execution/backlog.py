@@ -4,11 +4,16 @@ The storage is only the workers' desk. What lies there finished is recorded, and
 without running again. Everything else that a plan asks for is the backlog.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
 
 from orchestrator.planning.plan import Plan, trials_of
 from orchestrator.tracking.trial_runs import TrialRuns
 from trainers.common.words import counted
+from trainers.errors import Refusal
+from trainers.options import Role
 from trainers.storage.identity import Evaluation, Trial
 from trainers.storage.trial_folders import Storage
 
@@ -18,7 +23,18 @@ class Backlog:
     # Finished once, but to be trained again.
     stale: list[Trial]
     to_train: list[Trial]
+    # With other tables' scorings of the trials whose runs will be replaced.
     to_score: list[Evaluation]
+
+
+def _recorded_scorings(trial: Trial, plan: Plan, runs: TrialRuns) -> Iterator[Evaluation]:
+    """Those that the plan's data, and today's code, can make again."""
+    names = trial.config.values(Role.SCORING).keys() - {"method"}
+    for key, options in runs.scorings.get(trial.id, {}).items():
+        scoring: dict[str, Any] = {name: options[name] for name in names & options.keys()}
+        with suppress(Refusal, KeyError):
+            if (found := Evaluation.on(replace(trial.config, **scoring), plan.catalogs)).id == key:
+                yield found
 
 
 def find_backlog(
@@ -35,13 +51,18 @@ def find_backlog(
         return bool(storage.training(evaluation.trial) and storage.evaluation(evaluation))
 
     trials = trials_of(plan.evaluations)
-    again = {trial.id for trial in plan.redo} | lost
+    again = {trial.id for trial in plan.redo} | runs.being_redone | lost
     # Deleting a run undoes its trial, whatever the storage still holds.
     again |= {trial.id for trial in trials if trial.id in runs.deleted and storage.training(trial)}
     stale = {trial.id: trial for trial in trials if trial.chain_ids & again}
+    replaced = (
+        t for t in trials if t.id in stale or (t.id in runs.imported and storage.training(t))
+    )
+    others = (each for trial in replaced for each in _recorded_scorings(trial, plan, runs))
+    planned = {each.id for each in plan.evaluations}
     to_score = [
         each
-        for each in plan.evaluations
+        for each in (*plan.evaluations, *(each for each in others if each.id not in planned))
         if each.trial.id in stale or not (done(each) or awaits_recording(each))
     ]
     needed = (trial for trial in trials_of(to_score) if trial.id not in stale)
@@ -59,11 +80,13 @@ def find_backlog(
 def summary(plan: Plan, backlog: Backlog, runs: TrialRuns) -> str:
     replaced = runs.imported & {trial.id for trial in backlog.stale}
     warning = (
-        f" That replaces {counted(len(replaced), 'imported trial')}, as bundles have no "
-        "models; their other scores then read as missing."
-    )
+        f" That replaces {counted(len(replaced), 'imported trial')}, as bundles have no models."
+    ) * bool(replaced)
+    others = len({each.id for each in backlog.to_score} - {each.id for each in plan.evaluations})
+    warning += f" It also renews {counted(others, 'evaluation')} of other tables." * bool(others)
     return (
         f"{plan.manifest.sweep} at the {plan.budget} budget on {', '.join(plan.catalogs)}: "
         f"{counted(len(trials_of(plan.evaluations)), 'trial')}, {len(backlog.to_train)} to train; "
-        f"{counted(len(plan.evaluations), 'evaluation')}, {len(backlog.to_score)} to score."
-    ) + (warning if replaced else "")
+        f"{counted(len(plan.evaluations), 'evaluation')}, "
+        f"{len(backlog.to_score) - others} to score.{warning}"
+    )

@@ -1,12 +1,15 @@
 """Carrying out a plan: run what is missing, and record what comes back."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 
 from rich.console import Console
 
 from orchestrator.compute.launch import Launch
 from orchestrator.execution.backlog import Backlog, find_backlog, summary
 from orchestrator.execution.progress import Progress
+from orchestrator.execution.replacing import Replacements
 from orchestrator.execution.transfers import Transfers
 from orchestrator.planning.plan import Plan, trials_of
 from orchestrator.runners.choice import Runner, runner_for
@@ -17,7 +20,9 @@ from orchestrator.tracking.run_names import trial_name
 from orchestrator.tracking.table_tags import tags_by_trial
 from orchestrator.tracking.tracker import Tracker
 from trainers.common.words import counted, duration, say
-from trainers.storage.trial_folders import Storage
+from trainers.errors import StorageFault
+from trainers.storage.identity import Evaluation
+from trainers.storage.trial_folders import Storage, note_uses
 
 
 class Driver:
@@ -25,18 +30,25 @@ class Driver:
         self.plan = plan
         self.storage = storage
         self.tracker = Tracker(store, plan.budget, tags_by_trial(plan))
-        self.transfers = Transfers(storage, self.tracker)
         self.trials = {trial.id: trial for trial in trials_of(plan.evaluations)}
         self.names = {key: trial_name(trial, plan.budget) for key, trial in self.trials.items()}
         # The first line of the reason, by trial id.
         self.failures: dict[str, str] = {}
 
+    @cached_property
+    def transfers(self) -> Transfers:
+        """It creates the store, so it waits until nothing can be refused any more."""
+        return Transfers(self.tracker.store.as_user_of(self.storage), self.tracker)
+
     def run(self, launch: Launch, on_start: Callable[[], object]) -> None:
-        """`on_start` is the first write to MLflow, made once nothing can be refused any more."""
+        """`on_start` records the sweep, once nothing can be refused any more."""
         backlog = find_backlog(self.plan, self.tracker.runs, self.storage)
         say(summary(self.plan, backlog, self.tracker.runs))
         if not backlog.to_score:
-            self.transfers.record(self.plan.evaluations)
+            # A storage that is read-only can serve a finished sweep.
+            with suppress(OSError, StorageFault):
+                note_uses(self.transfers.storage, self.trials.values())
+            self.transfers.record(self._with_others(backlog))
             return
         self.storage.require_writable()
         configs = [each.config for each in backlog.to_score]
@@ -44,7 +56,8 @@ class Driver:
             self._execute(self._prepare(backlog), runner, launch, on_start)
 
     def _prepare(self, backlog: Backlog) -> Backlog:
-        """Gives the storage the models that the backlog builds on, and takes stale ones away."""
+        """Gives the storage the models that the backlog builds on."""
+        note_uses(self.transfers.storage, self.trials.values())
         stale = {trial.id for trial in backlog.stale}
         lost = frozenset(
             trial.id
@@ -56,46 +69,67 @@ class Driver:
         if lost:
             say(f"Training {counted(len(lost), 'trial')} again, as their models are gone.")
             backlog = find_backlog(self.plan, self.tracker.runs, self.storage, lost)
-        for trial in backlog.stale:
-            self.storage.forget(trial)
-            self.tracker.retire(trial)
-        self.transfers.record(self.plan.evaluations)
+        self.transfers.record(self._with_others(backlog))
         return backlog
+
+    def _with_others(self, backlog: Backlog) -> list[Evaluation]:
+        """The plan's evaluations and the backlog's, but for those of stale trials."""
+        stale = {trial.id for trial in backlog.stale}
+        both = {each.id: each for each in (*self.plan.evaluations, *backlog.to_score)}
+        return [each for each in both.values() if each.trial.id not in stale]
 
     def _execute(
         self, backlog: Backlog, runner: Runner, launch: Launch, on_start: Callable[[], object]
     ) -> None:
         console, limits = Console(stderr=True, force_jupyter=False), launch.limits
         progress = Progress(backlog.to_train, self.names, console, limits)
-        jobs = group_jobs(
-            backlog.to_score, self.plan.data, self.storage, launch.cpus, limits.deadline
-        )
+        again = Replacements(backlog, self.transfers)
+        again.begin({trial.id for trial in self.plan.redo})
+        plain = [each for each in backlog.to_score if each.trial.id not in again.staged]
+        staged = [each for each in backlog.to_score if each.trial.id in again.staged]
+        jobs = [
+            job
+            for work, storage in ((plain, again.storage), (staged, again.staging))
+            for job in group_jobs(work, self.plan.data, storage, launch.cpus, limits.deadline)
+        ]
         outbox = Outbox(self.tracker.store)
         outbox.post(on_start)
+
+        def handle(event: Event) -> None:
+            trial, is_staged = self.trials[event.trial_id], event.trial_id in again.staged
+            self._show(event, progress, backlog, again.staging if is_staged else self.storage)
+            if not is_staged:
+                outbox.post(lambda: self._record(event, plain))
+            elif event.point is None:
+                outbox.post(lambda: again.settle(trial.chain[0].id))
+
         try:
             with progress.live:
-                runner(jobs, lambda event: self._handle(event, progress, backlog, outbox))
+                runner(jobs, handle)
         finally:
             outbox.close()
-            self.transfers.record(backlog.to_score)
+            self.transfers.record(plain)
+            again.end(self.failures)
             self.tracker.close()
 
-    def _handle(self, event: Event, progress: Progress, backlog: Backlog, outbox: Outbox) -> None:
+    def _show(self, event: Event, progress: Progress, backlog: Backlog, storage: Storage) -> None:
         trial = self.trials[event.trial_id]
         if event.point is not None:
-            points = [event.point] if event.point else []
             progress.advance(trial.id, int(event.point.get("step", 0)))
-            outbox.post(lambda: self.tracker.log_points(trial, points))
-            return
-        affected = [each for each in backlog.to_score if trial.id in each.trial.chain_ids]
-        if error := event.error:
-            self.failures[trial.id] = error.splitlines()[0]
-            for each in trials_of(affected):
-                if trial.id in each.chain_ids:
-                    reason = self.failures.get(each.id, "its first stage failed")
-                    progress.end(each.id, f"FAILED: {reason}", failed=True)
-            outbox.post(lambda: self.tracker.log_failure(trial, error))
-        elif record := self.storage.training(trial):
+        elif event.error:
+            self.failures[trial.id] = event.error.splitlines()[0]
+            for each in (x for x in trials_of(backlog.to_score) if trial.id in x.chain_ids):
+                reason = self.failures.get(each.id, "its first stage failed")
+                progress.end(each.id, f"FAILED: {reason}", failed=True)
+        elif record := storage.training(trial):
             outcome = f"validation {record.val_accuracy:.1f}% in {duration(record.seconds)}"
             progress.end(trial.id, outcome)
-            outbox.post(lambda: self.transfers.record(affected))
+
+    def _record(self, event: Event, evaluations: list[Evaluation]) -> None:
+        trial = self.trials[event.trial_id]
+        if event.point is not None:
+            self.tracker.log_points(trial, [event.point] if event.point else [])
+        elif event.error:
+            self.tracker.log_failure(trial, event.error)
+        else:
+            self.transfers.record([x for x in evaluations if trial.id in x.trial.chain_ids])

@@ -1,18 +1,22 @@
 """Running a plan to its end: the missing trials, then its tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from orchestrator.compute.launch import Launch
 from orchestrator.execution.driver import Driver
+from orchestrator.manifest import Manifest
 from orchestrator.planning.looks import Place, with_seeds
 from orchestrator.planning.plan import Plan
+from orchestrator.planning.sources import Sources
 from orchestrator.rendering.results import Results, results_folder
 from orchestrator.rendering.table_formats import to_markdown
 from orchestrator.stopping import Stopped
 from orchestrator.tables.best_models import best_models
 from orchestrator.tracking.mlflow_store import Store
+from orchestrator.tracking.sweep_names import Names
 from orchestrator.tracking.sweep_runs import record_manifest, record_tables
 from trainers.common.commands import INTERRUPTED
 from trainers.common.words import counted, say
@@ -24,58 +28,71 @@ def run_tables(
     storage: Storage,
     launch: Launch,
     flags: dict[str, str],
+    sources: Sources,
     attachments: Sequence[Path] = (),
 ) -> Results:
-    # Refuses a folder that cannot be written, before any training.
-    results_folder(plan.manifest.sweep)
     flags = {"budget": plan.budget, "data": ", ".join(plan.catalogs)} | flags
     store = Store()
+    named, _ = Names(store).claim(plan.manifest, sources)
+    # Refuses a folder that cannot be written, before any training.
+    results_folder(named.sweep)
     store.prepare_for_writing()
-    driver = Driver(plan, store, storage)
+    driver = Driver(replace(plan, manifest=named), store, storage)
+    record = partial(record_manifest, store, plan.manifest, flags, sources)
     try:
         # Recorded before training too, so that `report` can show a sweep that is under way.
-        driver.run(launch, lambda: record_manifest(store, plan.manifest, flags))
+        driver.run(launch, record)
     except Stopped as stopped:
         if stopped.status == INTERRUPTED:
-            stopped.results = _publish(driver, flags, attachments, unfinished="KILLED")
+            stopped.results = _publish(driver, record, attachments, unfinished="KILLED")
         raise
-    return _publish(driver, flags, attachments, unfinished="FAILED")
+    return _publish(driver, record, attachments, unfinished="FAILED")
 
 
 def _publish(
-    driver: Driver, flags: dict[str, str], attachments: Sequence[Path], unfinished: str
+    driver: Driver,
+    record: Callable[[], tuple[str, Manifest]],
+    attachments: Sequence[Path],
+    unfinished: str,
 ) -> Results:
     """Writes and records the tables. `unfinished` is their run's status if a cell is missing."""
     plan, store = driver.plan, driver.tracker.store
     driver.tracker.make_findable(driver.trials.values())
 
     failures = {driver.names[trial_id]: why for trial_id, why in driver.failures.items()}
-    results = Results(plan.manifest.selected(), store.evaluations(), store, failures)
+    # Another sweep may have taken the name since this one looked.
+    run_id, manifest = record()
+    results = Results(manifest.selected(), store.evaluations(), store, failures)
     files = [*results.write(), *attachments]
     # The UI draws a table's cells with no space between them.
     markdown = (to_markdown(table, padding="&emsp;") for table in results.compiled)
-    run_id = record_manifest(store, plan.manifest, flags)
     record_tables(store, run_id, markdown, files, unfinished if results.missing else "FINISHED")
     advice = best_models(plan, results.records, store, driver.tracker.runs.imported)
     return replace(results, best_models=list(advice))
 
 
 def run_until_decided(
-    plan: Plan, looks: list[int], storage: Storage, launch: Launch, flags: dict[str, str]
+    plan: Plan,
+    looks: list[int],
+    storage: Storage,
+    launch: Launch,
+    flags: dict[str, str],
+    sources: Sources,
 ) -> Results:
     """At each look, the cells of the claims that are still undecided go on to the next."""
     seeds: dict[Place, int] = {}
     while True:
         step = with_seeds(plan, looks, seeds)
-        results = run_tables(step, storage, launch, flags)
+        results = run_tables(step, storage, launch, flags, sources)
         plan = replace(plan, redo=[trial for trial in plan.redo if trial not in step.redo])
         wanted = dict(seeds)
-        for table in results.compiled:
+        # By the plan's name for a table, which may not be the store's.
+        for planned, table in zip(step.manifest.tables, results.compiled, strict=True):
             for finding in (each for each in table.findings if each.is_open):
                 claim = finding.comparison
                 count = next((each for each in looks if each > finding.seeds), 0)
                 for place in (
-                    (table.name, row, claim.column) for row in (claim.row, claim.against)
+                    (planned.name, row, claim.column) for row in (claim.row, claim.against)
                 ):
                     wanted[place] = max(wanted.get(place, looks[0]), count)
         if results.missing or not (

@@ -1,12 +1,13 @@
 """Carrying finished work from the storage into MLflow, and models back."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlflow.exceptions import MlflowException
 
+from orchestrator.planning.plan import trials_of
 from orchestrator.tracking.tracker import Tracker
 from trainers.errors import StorageFault
 from trainers.storage.identity import Evaluation, Trial
@@ -31,22 +32,33 @@ class Transfers:
 
     def record_training(self, trial: Trial) -> None:
         """If the storage holds it and MLflow does not."""
-        runs = self.tracker.runs
-        recorded = trial.id in runs.trained and trial.id not in runs.imported
-        if recorded or not (record := self.storage.training(trial)):
-            return
-        if trial.id in runs.imported:
-            # Its scores came from another model than this one.
-            self.tracker.retire(trial)
-        self.tracker.log_training(trial, record, self._read(self._training_files(trial)))
+        if trial.id not in self.tracker.runs.trained and (record := self.storage.training(trial)):
+            self.tracker.log_training(trial, record, self._read(self._training_files(trial)))
 
-    def record(self, evaluations: Iterable[Evaluation]) -> None:
+    def record(self, evaluations: Sequence[Evaluation]) -> None:
         """Whatever the storage holds of these and their stages, and MLflow does not."""
-        for evaluation in evaluations:
-            for trial in evaluation.trial.chain:
+        runs, storage = self.tracker.runs, self.storage
+        for trial in trials_of(evaluations):
+            if trial.id not in runs.imported:
                 self.record_training(trial)
-            if evaluation.id not in self.tracker.runs.evaluated:
-                self._record_evaluation(evaluation)
+            # An imported run's scores came from another model than the storage's.
+            elif storage.training(trial):
+                own = [each for each in evaluations if each.trial.id == trial.id]
+                if all(map(storage.evaluation, own)):
+                    self.replace(trial, own)
+        for each in evaluations:
+            if each.id not in runs.evaluated and each.trial.id not in runs.imported:
+                self._record_evaluation(each)
+
+    def replace(self, trial: Trial, evaluations: Sequence[Evaluation]) -> None:
+        """Gives the trial a new run, from the storage. `evaluations` are its own."""
+
+        def record() -> None:
+            self.record_training(trial)
+            for each in evaluations:
+                self._record_evaluation(each)
+
+        self.tracker.replace_run(trial, record)
 
     def _record_evaluation(self, evaluation: Evaluation) -> None:
         tracker, storage, trial = self.tracker, self.storage, evaluation.trial
@@ -63,6 +75,7 @@ class Transfers:
     def restore(self, trial: Trial) -> bool:
         """Puts a recorded trial's model back in the storage, if MLflow still has it."""
         client, run_id = self.tracker.store.client, self.tracker.runs.run_ids[trial.id]
+        self.storage.note_use(trial.id)
         with tempfile.TemporaryDirectory() as folder:
             for path in self._training_files(trial):
                 try:

@@ -1,4 +1,4 @@
-"""What a store's trials take up, and freeing the models that no table needs."""
+"""What a store's trials take up, and freeing the models that nothing needs."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -6,24 +6,21 @@ from dataclasses import dataclass
 import pandas as pd
 from mlflow.entities import Run, ViewType
 
+from orchestrator.housekeeping.needs import NEEDED, RUNNING, Needs
 from orchestrator.housekeeping.states import Snapshot
-from orchestrator.tables.recall import current_tables
 from orchestrator.tracking.mlflow_internals import delete_artifact
-from orchestrator.tracking.mlflow_store import TRIAL_TAG, TRIALS, Store, with_earlier_stages
+from orchestrator.tracking.mlflow_store import REPLACED_TAG, TRIAL_TAG, TRIALS, Store
 from orchestrator.tracking.served_model import withdraw_model
-from orchestrator.tracking.table_tags import in_a_sweep
 from trainers.errors import Busy
-from trainers.storage.trial_folders import Storage
+from trainers.storage.trial_folders import MODEL, Storage
 
-MODEL = "model.pt"
-NEEDED, RUNNING, SEARCHED = "needed", "running", "searched"
-UNNEEDED, FREED = "unneeded", "freed"
+SHARED, UNNEEDED, FREED = "shared", "unneeded", "freed"
 COLUMNS = ["trial_id", "name", "state", "storage_bytes", "mlflow_bytes"]
 
 
 @dataclass
 class _Holding:
-    """A trial's files, or only the model of a run of it that was deleted."""
+    """A trial's files, or only the model of a run of it that was deleted or replaced."""
 
     trial_id: str
     run: Run
@@ -31,42 +28,22 @@ class _Holding:
     has_the_folder: bool
 
 
-def _states(snapshot: Snapshot, searches: bool) -> dict[str, str]:
-    """Of the trials that must stay."""
-    runs, tables = snapshot.runs, current_tables(snapshot.store.manifests()).values()
-    needed = {
-        stage
-        for table in tables
-        for each in table.evaluation_ids()
-        for stage in (*table.stages.get(each, []), snapshot.scored.get(each, ""))
-    }
-    # A table may start from a trial's model, whose path holds the trial's id or its run's.
-    inits = " ".join({str(cell.options.get("init")) for table in tables for cell in table.cells})
-    needed |= {key for key, run in runs.items() if key in inits or run.info.run_id in inits}
-    running = {key for key, run in runs.items() if run.info.status == "RUNNING"}
-    # Only a table's sweep tags its runs. Nothing here tells whether a search will go on.
-    searched = {key for key, run in runs.items() if not in_a_sweep(run.data.tags)}
-    if searches and not searched & running:
-        searched = set()
-    kept = {SEARCHED: searched, NEEDED: needed}
-    states = {key: state for state in kept for key in with_earlier_stages(kept[state], runs)}
-    stages_of_running = dict.fromkeys(with_earlier_stages(running, runs), NEEDED)
-    return stages_of_running | states | dict.fromkeys(running, RUNNING)
-
-
-def _holdings(store: Store, searches: bool) -> list[_Holding]:
-    snapshot = Snapshot(store)
-    states = _states(snapshot, searches)
+def _holdings(store: Store, needs: Needs) -> list[_Holding]:
+    current, states = needs.snapshot.runs, needs.states
     found = [
-        _Holding(key, run, states.get(key, UNNEEDED), True) for key, run in snapshot.runs.items()
+        _Holding(key, run, states.get(key) or needs.of(key, run) or UNNEEDED, True)
+        for key, run in current.items()
     ]
-    seen = set(snapshot.runs)
-    for run in store.runs(TRIALS, ViewType.DELETED_ONLY):
-        if key := run.data.tags.get(TRIAL_TAG):
+    seen = set(current)
+    for run in store.runs(TRIALS, ViewType.ALL):
+        is_deleted = run.info.lifecycle_stage != "active"
+        if key := run.data.tags.get(REPLACED_TAG) or (is_deleted and run.data.tags.get(TRIAL_TAG)):
             # A trial that a table plans may be training again in that folder.
-            found.append(_Holding(key, run, UNNEEDED, key not in seen and key not in states))
+            has_the_folder = key not in seen and key not in states
+            found.append(_Holding(key, run, needs.of(key, run) or UNNEEDED, has_the_folder))
             seen.add(key)
-    return found
+    # An id names a folder, and another tool may have written anything in that tag.
+    return [each for each in found if each.trial_id.isalnum()]
 
 
 def _model_bytes(store: Store, run: Run) -> int:
@@ -74,30 +51,57 @@ def _model_bytes(store: Store, run: Run) -> int:
     return sum(each.file_size or 0 for each in files if each.path == MODEL)
 
 
-def _free(holding: _Holding, store: Store, storage: Storage, in_mlflow: bool) -> str:
-    """Its run keeps its scores and curves."""
-    with suppress(Busy), storage.lock_by_id(holding.trial_id, wait=False):
-        if holding.has_the_folder:
-            storage.empty(holding.trial_id)
+def _folder_bytes(holding: _Holding, storage: Storage) -> int:
+    key, places = holding.trial_id, (storage, storage.staging) if holding.has_the_folder else ()
+    return sum(each.files.bytes_in(each.root / key) for each in places if each.written(key))
+
+
+def _is_the_only_user(storage: Storage, trial_id: str) -> bool:
+    return storage.users(trial_id) == {storage.user}
+
+
+def _free(holding: _Holding, store: Store, storage: Storage, in_mlflow: bool) -> bool:
+    """False if it is in use. Its run keeps its scores and curves."""
+    key, places = holding.trial_id, (storage, storage.staging) if holding.has_the_folder else ()
+    with suppress(Busy):
+        for place in (each for each in places if each.user in each.users(key)):
+            with place.lock_by_id(key, wait=False):
+                if _is_the_only_user(place, key):
+                    place.empty(key)
+                place.end_use(key)
         if in_mlflow:
             withdraw_model(store, holding.run)
             delete_artifact(holding.run.info.artifact_uri, MODEL, store.uri)
-        return FREED
-    return RUNNING
+        return True
+    return False
+
+
+def _is_an_init(holding: _Holding, storage: Storage, needs: Needs) -> bool:
+    if not (needs.inits and holding.has_the_folder):
+        return False
+    return needs.is_an_init(storage.files.read(storage.root / holding.trial_id / MODEL) or b"")
 
 
 def disk_use(store: Store, storage: Storage, free: bool, searches: bool) -> pd.DataFrame:
     """A row for each of the store's trials that has files. Folders that it does not know stay."""
     store.prepare_for_writing()
-    lines = []
-    for each in _holdings(store, searches):
-        # An id names a folder, and another tool may have written anything in that tag.
-        if not each.trial_id.isalnum():
+    needs, lines = Needs(Snapshot(store), searches), []
+    if holdings := _holdings(store, needs):
+        storage = store.as_user_of(storage)
+    for each in holdings:
+        sizes = _folder_bytes(each, storage), _model_bytes(store, each.run)
+        if not any(sizes):
             continue
-        folder = storage.files.bytes_in(storage.root / each.trial_id) if each.has_the_folder else 0
-        model, state = _model_bytes(store, each.run), each.state
-        if folder or model:
-            if free and state == UNNEEDED:
-                state = _free(each, store, storage, bool(model))
-            lines.append((each.trial_id, each.run.info.run_name, state, folder, model))
+        state = (
+            NEEDED if each.state == UNNEEDED and _is_an_init(each, storage, needs) else each.state
+        )
+        if state == UNNEEDED:
+            owns = _is_the_only_user(storage, each.trial_id), store.owns_artifacts(each.run.info)
+            folder, model = (size * is_ours for size, is_ours in zip(sizes, owns, strict=True))
+            state, sizes = (UNNEEDED, (folder, model)) if folder or model else (SHARED, sizes)
+            if free and not _free(each, store, storage, bool(model)):
+                state = RUNNING
+            elif free and state == UNNEEDED:
+                state = FREED
+        lines.append((each.trial_id, each.run.info.run_name, state, *sizes))
     return pd.DataFrame(lines, columns=COLUMNS)

@@ -1,24 +1,24 @@
 """How far each sweep of a store has got. It only reads."""
 
 import time
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import pandas as pd
 from mlflow.entities import Run
 
-from orchestrator.manifest import Manifest
+from orchestrator.manifest import Cell, Manifest
+from orchestrator.tables.outdated import outdated_cells, plugins_today
 from orchestrator.tables.recall import arguments_for, current_tables, version_of
-from orchestrator.tracking.mlflow_store import (
-    ERROR_TAG,
-    Store,
-    evaluations_in,
-)
+from orchestrator.tracking.mlflow_store import ERROR_TAG, Store
+from orchestrator.tracking.sweep_names import Names, names_its_files
 from trainers.common.words import duration
+from trainers.storage.records import EvaluationRecord
 
 STATES = DONE, RUNNING, FAILED, WAITING = "done", "running", "failed", "waiting"
-SWEEP_COLUMNS = ["sweep", "arguments", "last_run", *STATES]
+SWEEP_COLUMNS = ["sweep", "arguments", "last_run", *STATES, "outdated"]
+OUTDATED = "its code has changed since it ran"
 CELL_COLUMNS = ["table", "row", "column", "seed", "state", "detail"]
 
 
@@ -31,10 +31,23 @@ class Snapshot:
         return self.store.runs_by_trial()
 
     @cached_property
+    def names(self) -> Names:
+        return Names(self.store)
+
+    @cached_property
+    def records(self) -> dict[str, EvaluationRecord]:
+        return self.store.evaluations()
+
+    @cached_property
     def scored(self) -> dict[str, str]:
         """The trial of each evaluation that is done."""
-        records = (each for run in self.runs.values() for each in evaluations_in(run))
-        return {each.evaluation_id: each.trial_id for each in records}
+        return {key: each.trial_id for key, each in self.records.items()}
+
+    def outdated(self, manifest: Manifest, file: Path | None = None) -> dict[str, list[Cell]]:
+        """By table. Plugins are read through `file`, or else the file that the sweep ran from."""
+        today = plugins_today(file or self.names.file_of(manifest.sweep), self.store)
+        ran_with = {key: self.store.plugins[key] for key in self.records}
+        return {each.name: outdated_cells(each, ran_with, today) for each in manifest.tables}
 
     def _progress(self, run: Run) -> str:
         """A killed sweep leaves its runs RUNNING, which only their silence shows."""
@@ -57,26 +70,35 @@ class Snapshot:
                 return WAITING, "stopped part of the way"
         return WAITING, ""
 
-    def cells(self, manifest: Manifest) -> pd.DataFrame:
+    def cells(self, manifest: Manifest, file: Path | None = None) -> pd.DataFrame:
         """A row for each seed of each cell."""
-        lines = [
-            (table.name, cell.row, cell.column, cell.seed_options(index)["seed"], *state)
-            for table in manifest.tables
-            for cell in table.cells
-            for index, each in enumerate(cell.evaluations)
-            if each
-            for state in [self.state(each, table.stages.get(each, []))]
-        ]
+        lines, outdated = [], self.outdated(manifest, file)
+        for table in manifest.tables:
+            changed = {(cell.row, cell.column) for cell in outdated[table.name]}
+            for cell in table.cells:
+                for index, each in enumerate(cell.evaluations):
+                    if not each:
+                        continue
+                    state, detail = self.state(each, table.stages.get(each, []))
+                    if state == DONE and (cell.row, cell.column) in changed:
+                        detail = OUTDATED
+                    seed = cell.seed_options(index)["seed"]
+                    lines.append((table.name, cell.row, cell.column, seed, state, detail))
         return pd.DataFrame(lines, columns=CELL_COLUMNS)
 
     def sweeps(self) -> pd.DataFrame:
         """A row for each sweep with each budget and overrides."""
-        lines, stored = {}, self.store.sweep_runs()
+        lines, stored = {}, self.names.stored
         current = current_tables([manifest for _, manifest in stored])
         for run, manifest in stored:
-            if (arguments := arguments_for(manifest)) not in lines:
+            file = self.names.file_of(manifest.sweep) if names_its_files(run) else None
+            if (key := arguments_for(manifest)) not in lines:
                 tables = [current[version_of(each)] for each in manifest.tables]
-                counts = Counter(self.cells(replace(manifest, tables=tables))["state"])
+                cells = self.cells(replace(manifest, tables=tables))
+                counts = [
+                    *map(list(cells["state"]).count, STATES),
+                    sum(cells["detail"] == OUTDATED),
+                ]
                 when = pd.Timestamp(run.info.end_time or run.info.start_time, unit="ms", tz="UTC")
-                lines[arguments] = manifest.sweep, arguments, when, *(counts[x] for x in STATES)
+                lines[key] = manifest.sweep, arguments_for(manifest, file), when, *counts
         return pd.DataFrame(list(lines.values()), columns=SWEEP_COLUMNS)

@@ -3,14 +3,15 @@
 import glob
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import pandas as pd
 from rich.console import Console
 
-from orchestrator.manifest import Manifest
+from orchestrator.manifest import Manifest, TableManifest
 from orchestrator.rendering import claim_formats, table_formats
 from orchestrator.rendering.latex import Style, to_latex
 from orchestrator.rendering.page import to_html
@@ -21,7 +22,7 @@ from orchestrator.tables.trends import trends
 from orchestrator.tables.verdicts import Records
 from orchestrator.tracking.mlflow_store import Store
 from orchestrator.tracking.table_tags import runs_address
-from trainers.common.files import atomic, require_writable, write_text
+from trainers.common.files import atomic, drop_drafts, require_writable
 from trainers.errors import Refusal
 
 FOLDER = Path("results")
@@ -32,7 +33,7 @@ PAGE = "report.html"
 EVALUATIONS = "evaluations.parquet"
 FIGURE_COLUMNS = [
     *("accuracy", "ci95", "published", "published_ci95", "seconds", "seconds_ci95"),
-    *("score", "score_ci95", "difference", "p_holm"),
+    *("score", "score_ci95", "difference", "p_holm", "gap"),
     *("ci95_episodes", "ci95_classes", "more_seeds"),
 ]
 
@@ -49,10 +50,18 @@ class Results:
     failures: dict[str, str] = field(default_factory=dict)
     # After a run: which models validated best, each with the command that fetches it.
     best_models: list[str] = field(default_factory=list)
+    # By table, a sentence on the rows whose code has changed since they ran.
+    outdated: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def compiled(self) -> list[Table]:
-        return [compile_table(table, self.records) for table in self.manifest.tables]
+        return list(map(self._compile, self.manifest.tables))
+
+    def _compile(self, table: TableManifest) -> Table:
+        if not (notice := self.outdated.get(table.name)):
+            return compile_table(table, self.records)
+        noted = compile_table(replace(table, note=f"{table.note} {notice}".strip()), self.records)
+        return replace(noted, standing=[notice, *noted.standing])
 
     @property
     def evaluations(self) -> pd.DataFrame:
@@ -110,15 +119,19 @@ class Results:
             if table.findings:
                 texts[f"{table.name}{CLAIMS}"] = claim_formats.to_csv(table.findings)
         texts[PAGE] = to_html(self.manifest, self.compiled, self.records, self.store)
+        # Each takes its place only once all are written, so a full disk leaves the old set whole.
+        with ExitStack() as drafts:
+            for name, text in texts.items():
+                draft = drafts.enter_context(atomic(folder / name))
+                draft.write_text(text, encoding="utf-8", newline="")
+            draft = drafts.enter_context(atomic(folder / EVALUATIONS))
+            draft.write_bytes(self.evaluations.to_parquet(engine="pyarrow", index=False))
         # An earlier command's tables would pass for this one's. MLflow still has them.
         names = [*self.manifest.left_out, *(table.name for table in self.compiled)]
         for name, suffix in itertools.product(names, [*formats, CLAIMS]):
             if f"{name}{suffix}" not in texts:
                 (folder / f"{name}{suffix}").unlink(missing_ok=True)
-        for name, text in texts.items():
-            write_text(folder / name, text)
-        with atomic(folder / EVALUATIONS) as draft:
-            self.evaluations.to_parquet(draft, engine="pyarrow", index=False)
+        drop_drafts(folder)
         return [*(folder / name for name in (*texts, EVALUATIONS)), *self._plot(folder, names)]
 
     def _plot(self, folder: Path, names: list[str]) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import optuna
 import pandas as pd
@@ -13,6 +14,7 @@ from orchestrator.execution.dry_run import TRIAL_COLUMNS, Preview
 from orchestrator.execution.estimate import forecast
 from orchestrator.execution.run_plan import run_tables
 from orchestrator.execution.transfers import Transfers
+from orchestrator.planning.sources import Sources
 from orchestrator.planning.sweep_schema import Line
 from orchestrator.rendering.results import Results, results_folder
 from orchestrator.search.outputs import write_study, write_winner
@@ -20,6 +22,7 @@ from orchestrator.search.plan import Search
 from orchestrator.search.study import answered, open_study, stored_trials, trials_left
 from orchestrator.stopping import NoWinner
 from orchestrator.tracking.mlflow_store import Store
+from orchestrator.tracking.sweep_names import Names
 from orchestrator.tracking.tracker import Tracker
 from trainers.common.words import counted, say
 from trainers.storage.trial_folders import Storage
@@ -56,7 +59,6 @@ def _explore(search: Search, storage: Storage, launch: Launch) -> tuple[optuna.S
     storage.require_writable()
     store = Store()
     store.prepare_for_writing()
-    transfers = Transfers(storage, Tracker(store, search.plan.budget))
     with (
         launch.ray(search.plan.catalogs, [search.usual.config]) as allotment,
         open_study(search) as study,
@@ -64,12 +66,20 @@ def _explore(search: Search, storage: Storage, launch: Launch) -> tuple[optuna.S
         # Not before now, because it imports ray.
         from orchestrator.search.searcher import explore
 
+        transfers = Transfers(store.as_user_of(storage), Tracker(store, search.plan.budget))
         return study, explore(search, study, transfers, allotment, launch.cpus)
 
 
-def run_search(search: Search, storage: Storage, launch: Launch, flags: dict[str, str]) -> Results:
+def run_search(
+    search: Search, storage: Storage, launch: Launch, flags: dict[str, str], sources: Sources
+) -> Results:
     """A winner is tested only once the study is whole."""
-    folder = results_folder(search.sweep.name)
+
+    def own_folder() -> Path:
+        return results_folder(Names(Store()).claim(search.plan.manifest, sources)[0].sweep)
+
+    # Refuses one that cannot be written, before any training.
+    own_folder()
     say(_summary(search))
     study, failures = _explore(search, storage, launch)
     for failure in failures:
@@ -85,6 +95,7 @@ def run_search(search: Search, storage: Storage, launch: Launch, flags: dict[str
         f"The best of {counted(len(trials), 'trial')}, of which {complete} ran to the end, by "
         f"validation accuracy ({study.best_value:.1f}%)."
     )
+    folder = own_folder()
     files = [write_winner(search, best, note, folder), *write_study(search, study, folder)]
     say(f"{note} Its options are in {files[0]}.")
     (table,) = search.sweep.tables
@@ -93,4 +104,4 @@ def run_search(search: Search, storage: Storage, launch: Launch, flags: dict[str
         table, options=fixed, rows=[Line(options=best)], note=f"{table.note} {note}".strip()
     )
     plan = search.planned(replace(search.sweep, tables=[table]))
-    return run_tables(plan, storage, launch, flags, files)
+    return run_tables(plan, storage, launch, flags, sources, files)

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -17,10 +17,21 @@ def _key(table: TableManifest) -> tuple[str, bool]:
     return table.name, table.own_options is None
 
 
-def _table_keys(sweep: str, stem: str, manifests: list[Manifest]) -> list[tuple[str, bool]]:
+def file_of(sweep: str) -> Path | None:
+    """None for a name, and for a file that is not there."""
+    is_there = sweep.lower().endswith(SUFFIXES) and Path(sweep).exists()
+    return Path(sweep).resolve() if is_there else None
+
+
+def _table_keys(
+    sweep: str, stem: str, manifests: list[Manifest], name_of: Callable[[Path], str]
+) -> list[tuple[str, bool]]:
     """Each table's name, and whether it is a shipped one."""
-    if sweep in shipped_names() or (sweep != stem and Path(sweep).exists()):
-        return [(table.name, table.shipped) for table in load_sweep(sweep).tables]
+    if sweep in shipped_names() or file_of(sweep):
+        return [
+            (name_of(table.file) if table.file and not table.shipped else table.name, table.shipped)
+            for table in load_sweep(sweep).tables
+        ]
     stored = (_key(table) for each in manifests if each.sweep == stem for table in each.tables)
     return list(dict.fromkeys(stored))
 
@@ -30,10 +41,13 @@ def flags_of(table: TableManifest) -> str:
     return " ".join([f"--budget {shlex.quote(table.budget)}", *overrides])
 
 
-def arguments_for(manifest: Manifest) -> str:
+def arguments_for(manifest: Manifest, file: Path | None = None) -> str:
     """What `report` needs to find it again."""
     shipped = manifest.sweep in shipped_names() and all(_key(t)[1] for t in manifest.tables)
     name = manifest.sweep if shipped else f"{manifest.sweep}{SUFFIXES[0]}"
+    if file:
+        here = Path.cwd().resolve()
+        name = str(file.relative_to(here) if file.is_relative_to(here) else file)
     overrides = {key: value for each in manifest.tables for key, value in each.overrides.items()}
     return f"{shlex.quote(name)} {flags_of(replace(manifest.tables[0], overrides=overrides))}"
 
@@ -69,14 +83,15 @@ def recall(
     given: Mapping[str, str],
     only: Sequence[str],
     seeds: int | None,
+    name_of: Callable[[Path], str] = lambda file: file.stem,
 ) -> Manifest:
     """Each table as it last ran with this budget and these overrides. `manifests`: newest first."""
-    stem = Path(sweep).stem if sweep.lower().endswith(SUFFIXES) else sweep
-    keys = _table_keys(sweep, stem, manifests)
+    stem = name_of(Path(sweep)) if sweep.lower().endswith(SUFFIXES) else sweep
+    keys = _table_keys(sweep, stem, manifests, name_of)
     stored = [table for table in current_tables(manifests).values() if _key(table) in keys]
     if not stored:
         raise Refusal(
-            f"The MLflow store holds no table of {stem!r}. Run the sweep first, or set "
+            f"The MLflow store holds no table of {sweep!r}. Run the sweep first, or set "
             "MLFLOW_TRACKING_URI to the store that it used."
         )
     check_keys(given, [cell.options for table in stored for cell in table.cells])
@@ -102,4 +117,5 @@ def recall(
     ]
     keep = Filter.read("--only", only, candidates)
     tables = [_select(table, keep, seeds) for table in tables]
-    return Manifest.of(stem, [name for name, _ in keys], tables)
+    # A file that has not run itself may include others that have.
+    return Manifest.of(Path(stem).name, [name for name, _ in keys], tables)

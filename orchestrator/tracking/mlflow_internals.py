@@ -22,8 +22,8 @@ def artifacts_beside(database: Path) -> str:
     return (database.parent / ARTIFACTS).as_uri()
 
 
-def _exists(uri: str) -> bool:
-    return Path(url2pathname(urlsplit(uri).path)).exists()
+def local_path(uri: str) -> Path:
+    return Path(url2pathname(urlsplit(uri).path))
 
 
 def repoint_artifacts(database: Path, experiment_id: str, old: str) -> None:
@@ -37,7 +37,7 @@ def repoint_artifacts(database: Path, experiment_id: str, old: str) -> None:
             for name, uri in connection.execute(query, [experiment_id]).fetchall():
                 moved = uri.replace(old, new, 1)
                 # Where the database was copied alone, the files are still at the old place.
-                if _exists(moved) or not _exists(uri):
+                if local_path(moved).exists() or not local_path(uri).exists():
                     update = f"UPDATE {table} SET {column} = ? WHERE {key} = ?"
                     connection.execute(update, [moved, name])
         update = "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?"

@@ -9,7 +9,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -23,14 +23,20 @@ from sqlalchemy.engine import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from orchestrator.manifest import Manifest
-from orchestrator.tracking.mlflow_internals import ARTIFACTS, artifacts_beside, repoint_artifacts
+from orchestrator.tracking.mlflow_internals import (
+    ARTIFACTS,
+    artifacts_beside,
+    local_path,
+    repoint_artifacts,
+)
 from trainers.common.digests import digest
-from trainers.common.files import require_writable
+from trainers.common.files import require_locks, require_writable
 from trainers.common.formats import check_format
 from trainers.data.cache import cache_root
 from trainers.errors import Refusal
 from trainers.storage.disk import DISK
 from trainers.storage.records import Damaged, EvaluationRecord
+from trainers.storage.trial_folders import Storage
 
 STORE_FORMAT = 1
 FORMAT_TAG = "store_format"
@@ -49,6 +55,14 @@ TRAINED_TAG = "trained"
 ERROR_TAG = "error"
 # On a run that came from a bundle, and so has no artifacts.
 IMPORTED_TAG = "imported"
+# On a run whose trial is being trained again. The run stands until its successor is whole.
+REDO_TAG = "redo"
+# In place of TRIAL_TAG, on a run that has a successor but is still of use.
+REPLACED_TAG = "replaced_trial_id"
+# On an experiment: the database's file when it was last written.
+DATABASE_TAG = "database"
+# Beside a run's artifacts, once a copy of the database has been found to name them too.
+SHARED = "shared"
 EVALUATION_TAG = "record.evaluation."
 MANIFEST_TAG = "record.manifest"
 # Under MLflow's limit for a tag's value, which it enforces by cutting the rest off.
@@ -85,6 +99,14 @@ def with_earlier_stages(trials: Iterable[str], runs: Mapping[str, Run]) -> set[s
     return found
 
 
+def _manifest(run: Run, text: str) -> Manifest:
+    manifest = Manifest.from_json(text)
+    if IMPORTED_TAG not in run.data.tags:
+        return manifest
+    # Raw LaTeX is code, which is run only for its own author.
+    return replace(manifest, tables=[replace(x, latex_labels={}) for x in manifest.tables])
+
+
 def default_uri() -> str:
     return sqlite_uri(Path(DEFAULT_FILE))
 
@@ -111,6 +133,8 @@ class Store:
     uri: str = field(default_factory=lambda: os.environ.get("MLFLOW_TRACKING_URI") or default_uri())
     # The run of each evaluation that `evaluations` has returned.
     holders: dict[str, RunInfo] = field(default_factory=dict, init=False, repr=False)
+    # And the digests of the plugins behind it.
+    plugins: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def file(self) -> Path | None:
@@ -124,9 +148,19 @@ class Store:
 
     def lock(self) -> FileLock:
         """Keeps two commands on one machine from creating the same thing twice."""
-        folder = cache_root() / "locks"
-        folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(folder / digest(str(self.file or self.uri)), is_singleton=True)
+        return FileLock(self._lock_file, is_singleton=True)
+
+    @cached_property
+    def _lock_file(self) -> Path:
+        file = cache_root() / "locks" / digest(str(self.file or self.uri))
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch()
+            require_locks(file.parent, "")
+        except (OSError, Refusal):
+            # The cache is full, or cannot lock.
+            return Path(tempfile.gettempdir(), f"explainable-fewshot-{digest(str(file))}.lock")
+        return file
 
     @cached_property
     def client(self) -> MlflowClient:
@@ -235,7 +269,47 @@ class Store:
             if DESCRIPTION_TAG not in experiment.tags:
                 self._describe(experiment.experiment_id, experiment.name)
             if self.file:
-                repoint_artifacts(self.file, experiment.experiment_id, experiment.artifact_location)
+                self._follow(self.file, experiment)
+
+    def _follow(self, file: Path, experiment: Experiment) -> None:
+        """A database that was copied alone shares its artifacts with the original."""
+        repoint_artifacts(file, experiment.experiment_id, experiment.artifact_location)
+        if (before := experiment.tags.get(DATABASE_TAG)) == str(file):
+            return
+        is_beside_it = before and Path(before).name != file.name
+        for run in self.runs(experiment.name, ViewType.ALL):
+            uri = run.info.artifact_uri
+            if uri.startswith("file:") and (is_beside_it or not self._lies_within(run.info)):
+                with suppress(OSError):
+                    (local_path(uri).parent / SHARED).touch()
+        self.client.set_experiment_tag(experiment.experiment_id, DATABASE_TAG, str(file))
+
+    def _lies_within(self, run: RunInfo) -> bool:
+        root = self.client.get_experiment(run.experiment_id).artifact_location
+        return bool(run.artifact_uri.startswith(f"{root.rstrip('/')}/"))
+
+    def owns_artifacts(self, run: RunInfo) -> bool:
+        """Whether they are this store's alone."""
+        uri = run.artifact_uri
+        is_shared = uri.startswith("file:") and (local_path(uri).parent / SHARED).exists()
+        return self._lies_within(run) and not is_shared
+
+    def as_user_of(self, storage: Storage) -> Storage:
+        """Under a name that lasts if the two move together, and that no copy of this alone has."""
+        created = self.client.get_experiment(self.experiment_id(TRIALS)).creation_time
+        place = str(self.file or "")
+        if self.file and storage.files == DISK and self.file.anchor == storage.root.anchor:
+            place = os.path.relpath(self.file.resolve(), storage.root.resolve())
+        return replace(storage, user=digest([created, place]))
+
+    def registered(self) -> str:
+        """All that the versions of registered models point at: runs' ids, models' and paths."""
+        words, token = list[str](), None
+        while True:
+            page = self.client.search_model_versions(page_token=token)
+            words += (f"{each.run_id} {each.model_id} {each.source}" for each in page)
+            if not (token := page.token):
+                return " ".join(words)
 
     def experiment_id(self, name: str) -> str:
         with self.lock():
@@ -247,7 +321,7 @@ class Store:
             tags = {
                 "mlflow.experimentKind": "custom_model_development",
                 FORMAT_TAG: str(STORE_FORMAT),
-            }
+            } | ({DATABASE_TAG: str(self.file)} if self.file else {})
             self._describe(created := self.client.create_experiment(name, artifacts, tags), name)
             return created
 
@@ -278,6 +352,7 @@ class Store:
         for run in reversed(list(self.runs(TRIALS))):
             for each in evaluations_in(run):
                 records[each.evaluation_id], self.holders[each.evaluation_id] = each, run.info
+                self.plugins[each.evaluation_id] = run.data.tags.get(PLUGIN_TAG, "").split()
         return records
 
     def artifact(self, run: RunInfo, name: str, scratch: str) -> Path:
@@ -297,4 +372,4 @@ class Store:
             key=lambda run: (IMPORTED_TAG in run.data.tags, -(run.info.end_time or 0)),
         )
         texts = ((run, x) for run in runs for x in read_long_tags(run.data.tags, MANIFEST_TAG))
-        return [(run, Manifest.from_json(text)) for run, text in texts]
+        return [(run, _manifest(run, text)) for run, text in texts]

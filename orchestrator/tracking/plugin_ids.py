@@ -21,3 +21,10 @@ def keep_earlier_ids(store: Store) -> None:
         plugins.know_as(plugin, earlier)
         if experiment and earlier and tag not in noted:
             store.client.set_experiment_tag(experiment.experiment_id, tag, earlier)
+
+
+def digests_of(plugin: plugins.Plugin, store: Store) -> set[str]:
+    """Any of these may stand for its source in the store's runs."""
+    experiment = store.experiment(TRIALS)
+    noted = experiment.tags.get(KNOWN_AS_TAG + plugin.meaning) if experiment else None
+    return {plugin.meaning, noted or plugin.meaning, *plugins.earlier_digests(plugin)}

@@ -42,6 +42,11 @@ def log_model(store: Store, run_id: str, name: str) -> str:
     return model_id
 
 
+def is_among(run: Run, references: str) -> bool:
+    """Whether the text names the run, or its logged model."""
+    return any(x and x in references for x in (run.info.run_id, run.data.tags.get(MODEL_TAG)))
+
+
 def withdraw_model(store: Store, run: Run) -> None:
     if MODEL_TAG in run.data.tags:
         with suppress(MlflowException):

@@ -6,6 +6,7 @@ from pathlib import Path
 from mlflow.entities import Param, Run
 
 from orchestrator.manifest import Manifest
+from orchestrator.planning.sources import Sources
 from orchestrator.tracking.mlflow_store import (
     DESCRIPTION_TAG,
     IMPORTED_TAG,
@@ -16,6 +17,7 @@ from orchestrator.tracking.mlflow_store import (
     Store,
     long_tags,
 )
+from orchestrator.tracking.sweep_names import Names
 from trainers.common.digests import digest
 
 IDENTITY_TAG = "manifest_id"
@@ -41,10 +43,14 @@ def adopt_manifest(store: Store, manifest: Manifest) -> None:
         client.set_terminated(run.info.run_id)
 
 
-def record_manifest(store: Store, manifest: Manifest, flags: dict[str, str]) -> str:
-    """Returns the run's id. Repeating a command finds its run again."""
-    client, text = store.client, manifest.to_json()
+def record_manifest(
+    store: Store, manifest: Manifest, flags: dict[str, str], sources: Sources | None = None
+) -> tuple[str, Manifest]:
+    """The run's id, and the manifest as the store names it. A repeat finds its run again."""
+    client = store.client
     with store.lock():
+        manifest, files = Names(store).claim(manifest, sources or Sources())
+        text = manifest.to_json()
         run = _run_of(store, manifest)
         if run and IMPORTED_TAG in run.data.tags:
             client.delete_tag(run.info.run_id, IMPORTED_TAG)
@@ -56,15 +62,17 @@ def record_manifest(store: Store, manifest: Manifest, flags: dict[str, str]) -> 
                 tags={IDENTITY_TAG: digest(text)},
                 run_name=name[:NAME_LENGTH],
             )
+        if files:
+            client.log_batch(run.info.run_id, tags=files)
         if MANIFEST_TAG not in run.data.tags:
             client.log_batch(
                 run.info.run_id,
                 params=[Param(*pair) for pair in ({"sweep": manifest.sweep} | flags).items()],
                 tags=long_tags(MANIFEST_TAG, text),
             )
-    # Never RUNNING, so that a killed driver cannot leave it so. The end time orders manifests.
-    client.set_terminated(run.info.run_id, "SCHEDULED")
-    return str(run.info.run_id)
+        # Never RUNNING, so that a killed driver cannot leave it so. The end time orders manifests.
+        client.set_terminated(run.info.run_id, "SCHEDULED")
+    return str(run.info.run_id), manifest
 
 
 def record_tables(

@@ -36,6 +36,11 @@ def in_a_sweep(tags: Mapping[str, str]) -> bool:
     return any(key.startswith(tag_key("sweep", "")) for key in tags)
 
 
+def uses_among(tags: Mapping[str, str]) -> dict[str, str]:
+    kinds = tag_key("sweep", ""), tag_key("table", "")
+    return {key: value for key, value in tags.items() if key.startswith(kinds)}
+
+
 def merged(held: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, str]:
     """Those of `wanted` that add to what is held."""
     both = {

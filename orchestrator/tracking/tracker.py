@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,16 +14,19 @@ from orchestrator.tracking.mlflow_store import (
     FIRST_STAGE_TAG,
     NAME_LENGTH,
     PLUGIN_TAG,
+    REDO_TAG,
+    REPLACED_TAG,
     TRAINED_TAG,
     TRIAL_TAG,
     TRIALS,
     Store,
+    evaluations_in,
     long_tags,
 )
 from orchestrator.tracking.provenance import git_commit
 from orchestrator.tracking.run_names import metric_suffix, run_name, trial_name
-from orchestrator.tracking.served_model import MODEL_TAG, log_model, withdraw_model
-from orchestrator.tracking.table_tags import merged
+from orchestrator.tracking.served_model import MODEL_TAG, is_among, log_model, withdraw_model
+from orchestrator.tracking.table_tags import merged, uses_among
 from orchestrator.tracking.trial_runs import TrialRuns
 from trainers.options import Role, show
 from trainers.storage.identity import Evaluation, Trial
@@ -66,12 +69,14 @@ class Tracker:
         if trial.id not in self.runs.run_ids:
             with self.store.lock():
                 # Another sweep may have started it since this one looked.
-                where = f"tags.{TRIAL_TAG} = '{trial.id}'"
-                found = next(self.store.runs(TRIALS, where=where), None)
-                self.runs.add(found or self._create(trial))
+                found = self._runs_of(trial)
+                self.runs.add(found[0] if found else self._create(trial))
         return self.runs.run_ids[trial.id]
 
-    def _create(self, trial: Trial) -> Run:
+    def _runs_of(self, trial: Trial) -> list[Run]:
+        return list(self.store.runs(TRIALS, where=f"tags.{TRIAL_TAG} = '{trial.id}'"))
+
+    def _create(self, trial: Trial, earlier_uses: Mapping[str, str] | None = None) -> Run:
         tags = {
             TRIAL_TAG: trial.id,
             "budget": self.budget,
@@ -80,7 +85,8 @@ class Tracker:
             PLUGIN_TAG: " ".join(trial.plugins),
             "mlflow.source.name": "orchestrator.sweep",
             "mlflow.source.git.commit": git_commit(),
-            **self.uses.get(trial.id, {}),
+            **(earlier_uses or {}),
+            **merged(earlier_uses or {}, self.uses.get(trial.id, {})),
         }
         return self.store.client.create_run(
             self.store.experiment_id(TRIALS),
@@ -119,8 +125,8 @@ class Tracker:
         if trial_id not in self.runs.run_ids:
             return
         run = self.store.client.get_run(self.runs.run_ids[trial_id])
-        if run.info.lifecycle_stage != "active":
-            self.runs.remove(run)
+        if run.info.lifecycle_stage != "active" or TRIAL_TAG not in run.data.tags:
+            self.runs.remove(trial_id)
             self.running.pop(trial_id, None)
             return
         self.runs.add(run)
@@ -197,6 +203,7 @@ class Tracker:
         tags = long_tags(EVALUATION_TAG + evaluation.id, record.to_json())
         client.log_batch(run_id, _metrics(figures), tags=tags)
         self.runs.evaluated.add(evaluation.id)
+        self.runs.scorings[evaluation.trial.id][evaluation.id] = record.options
 
     def make_findable(self, trials: Iterable[Trial]) -> None:
         """Gives their runs, however old, what they lack of names, table tags and models."""
@@ -239,10 +246,41 @@ class Tracker:
             if trial_id in self.running:
                 self._end(trial_id, "KILLED")
 
-    def retire(self, trial: Trial) -> None:
-        """Moves a trial's run, if it has one, to MLflow's deleted runs."""
-        if run_id := self.runs.run_ids.get(trial.id):
-            self.runs.remove(run := self.store.client.get_run(run_id))
-            withdraw_model(self.store, run)
+    def note_redo(self, trial: Trial, wanted: bool) -> None:
+        """So that a later command goes on with it, or does not."""
+        for run in self._runs_of(trial):
+            if wanted:
+                self.store.client.set_tag(run.info.run_id, REDO_TAG, "true")
+            elif REDO_TAG in run.data.tags:
+                self.store.client.delete_tag(run.info.run_id, REDO_TAG)
+
+    def replace_run(self, trial: Trial, record: Callable[[], object]) -> None:
+        """`record` fills a new run. Only then do the trial's earlier runs go."""
+        with self.store.lock():
+            earlier = self._runs_of(trial)
+            self.runs.remove(trial.id)
             self.running.pop(trial.id, None)
-            self.store.client.delete_run(run_id)
+            self.runs.add(self._create(trial, uses_among(earlier[0].data.tags) if earlier else {}))
+            record()
+            # Newest first, since it is the oldest that says why the trial is being replaced.
+            for run in earlier:
+                self._retire(run)
+
+    def _retire(self, run: Run) -> None:
+        client, run_id = self.store.client, run.info.run_id
+        scores = {each.evaluation_id for each in evaluations_in(run)}
+        if scores <= self.runs.evaluated and not is_among(run, self.store.registered()):
+            withdraw_model(self.store, run)
+            client.delete_run(run_id)
+            return
+        # Not among the deleted runs, which no table reads and `mlflow gc` destroys.
+        client.set_tag(run_id, REPLACED_TAG, run.data.tags[TRIAL_TAG])
+        superseded = [EVALUATION_TAG + each for each in scores & self.runs.evaluated]
+        for key in (*superseded, TRIAL_TAG, *{REDO_TAG} & run.data.tags.keys()):
+            client.delete_tag(run_id, key)
+
+    def discard(self, trial: Trial) -> None:
+        """Moves the runs of a trial that never finished to MLflow's deleted runs."""
+        for run in self._runs_of(trial):
+            self._retire(run)
+        self.runs.remove(trial.id)

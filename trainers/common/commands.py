@@ -8,11 +8,17 @@ from typing import Annotated
 
 import typer
 
-from trainers.errors import Refusal
+from trainers.common.files import FULL
+from trainers.errors import Refusal, StorageFault
 
 FAILED = 1
 REFUSED = 2
 INTERRUPTED = 130
+
+
+class Halted(Exception):
+    """The world around a command ended it early. The message says how."""
+
 
 DataFlag = Annotated[
     Path | None,
@@ -65,6 +71,17 @@ def run_commands(commands: Sequence[Callable[..., None]], about: str | None = No
     except Refusal as refusal:
         print(f"Refused: {refusal}", file=sys.stderr)
         sys.exit(REFUSED)
+    except (Halted, StorageFault) as fault:
+        print(f"Stopped: {fault}.", file=sys.stderr)
+        sys.exit(FAILED)
+    except OSError as error:
+        if error.errno not in FULL:
+            raise
+        print(
+            f"Stopped: a disk is full ({error}). Make room, and repeat the command.",
+            file=sys.stderr,
+        )
+        sys.exit(FAILED)
 
 
 def run_command(command: Callable[..., None]) -> None:

@@ -1,11 +1,12 @@
 """Images decoded once into a memory-mapped file, which every worker of a node shares."""
 
 import errno
+import math
+import mmap
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +14,18 @@ from numpy.typing import NDArray
 from trainers.common.derived import Entry, bound_in_bytes
 from trainers.common.derived import cache_root as cache_root
 from trainers.common.digests import digest
+from trainers.common.files import FULL
+from trainers.common.words import say
 from trainers.data.catalog import Catalog
 from trainers.data.preprocessing import Preprocessing, blank_warning, looks_blank
 from trainers.data.reading import each_file
 from trainers.errors import Refusal
 
 LOOKED_AT = 200
+# For one process's images where the cache cannot hold them. Several workers may each take as much.
+MOST_OF_THE_MEMORY = 0.25
+
+_in_memory: dict[str, NDArray[Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -43,23 +50,34 @@ class Decoded:
         return [*notices, blank_warning(count, self.catalog.image_name(blank[0]))]
 
 
-@contextmanager
-def _naming_the_limit(catalog: Catalog, side: int) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        needs = f"{catalog.name} takes {catalog.size * side**2 * 3 / 1e9:.1f} GB when decoded"
-        if error.errno == errno.ENOMEM:
+def _needs(catalog: Catalog, side: int) -> str:
+    return f"{catalog.name} takes {catalog.size * side**2 * 3 / 1e9:.1f} GB when decoded"
+
+
+def _decode(catalog: Catalog, how: Preprocessing, records: NDArray[Any]) -> None:
+    def decode(index: int) -> None:
+        records["pixels"][index], records["parts"][index] = catalog.square(index, how)
+
+    each_file(decode, range(catalog.size))
+
+
+def _without_the_cache(
+    catalog: Catalog, how: Preprocessing, layout: np.dtype[Any], key: str
+) -> NDArray[Any]:
+    if key not in _in_memory:
+        memory = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE if hasattr(os, "sysconf") else math.inf
+        if catalog.size * layout.itemsize > MOST_OF_THE_MEMORY * memory:
             raise Refusal(
-                f"{needs}, which is more than this process's limit on virtual memory allows. "
-                "Raise that limit (ulimit -v), or lower image_size."
-            ) from error
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise Refusal(
-                f"{needs}, and there is no room in {cache_root()}. Set FEWSHOT_CACHE to another "
-                "folder, or lower image_size."
-            ) from error
-        raise
+                f"{_needs(catalog, how.side)}, and there is no room in {cache_root()}, or in "
+                "memory. Set FEWSHOT_CACHE to another folder, or lower image_size."
+            )
+        say(f"There is no room in {cache_root()}, so each process decodes {catalog.name} itself.")
+        _decode(catalog, how, records := np.zeros(catalog.size, layout))
+        # A trial may test on a second data set.
+        for earlier in list(_in_memory)[:-1]:
+            del _in_memory[earlier]
+        _in_memory[key] = records
+    return _in_memory[key]
 
 
 def decoded(catalog: Catalog, how: Preprocessing | int) -> Decoded:
@@ -78,13 +96,20 @@ def decoded(catalog: Catalog, how: Preprocessing | int) -> Decoded:
             # A full disk then raises an error here, where a mapped page would kill the process.
             with path.open("rb+") as file:
                 os.posix_fallocate(file.fileno(), 0, records.nbytes)
-
-        def decode(index: int) -> None:
-            records["pixels"][index], records["parts"][index] = catalog.square(index, how)
-
-        each_file(decode, range(catalog.size))
+        _decode(catalog, how, records)
         records.flush()
 
-    with _naming_the_limit(catalog, how.side), entry.open(decode_into) as stream:
-        records = np.memmap(stream, layout, "r", shape=catalog.size)
+    records: NDArray[Any]
+    try:
+        with entry.open(decode_into) as stream:
+            records = np.memmap(stream, layout, "r", shape=catalog.size)
+    except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise Refusal(
+                f"{_needs(catalog, how.side)}, which is more than this process's limit on virtual "
+                "memory allows. Raise that limit (ulimit -v), or lower image_size."
+            ) from error
+        if error.errno not in (*FULL, errno.EFBIG, errno.EACCES, errno.EROFS):
+            raise
+        records = _without_the_cache(catalog, how, layout, entry.key)
     return Decoded(catalog, records["pixels"], records["parts"], entry.key)

@@ -5,10 +5,13 @@ imported, so an edit during a sweep cannot put new code under an old id.
 """
 
 import ast
+import atexit
 import hashlib
 import importlib
 import itertools
+import shutil
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -139,12 +142,20 @@ def keep_ids_if(is_stored: Callable[[], bool]) -> None:
             return
 
 
-def _import(plugin: Plugin) -> ModuleType:
-    root = _snapshots() / plugin.digest
+def _write(plugin: Plugin, root: Path) -> Path:
     for path, source in plugin.sources.items():
-        if not (root / path).exists():
+        if not (root / path).is_file() or (root / path).read_bytes() != source:
             with atomic(root / path) as draft:
                 draft.write_bytes(source)
+    return root
+
+
+def _import(plugin: Plugin) -> ModuleType:
+    try:
+        root = _write(plugin, _snapshots() / plugin.digest)
+    except OSError:
+        atexit.register(shutil.rmtree, spare := tempfile.mkdtemp(), ignore_errors=True)
+        root = _write(plugin, Path(spare))
     tops = {Path(path).parts[0].removesuffix(".py") for path in plugin.sources}
     for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
         del sys.modules[name]

@@ -1,6 +1,5 @@
 """The operations that a storage needs of its files, on a folder that every node mounts."""
 
-import errno
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -9,10 +8,8 @@ from typing import Protocol
 
 from filelock import FileLock, Timeout
 
-from trainers.common.files import atomic, require_writable
+from trainers.common.files import FULL, atomic, require_locks, require_writable
 from trainers.errors import Busy, DiskFull
-
-FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Files(Protocol):
@@ -83,6 +80,8 @@ class Disk:
     def lock(self, path: Path, wait: bool = True) -> Iterator[None]:
         with _naming_a_full_disk(path):
             path.parent.mkdir(parents=True, exist_ok=True)
+            # Here too, as a compute node may mount it otherwise than the login node does.
+            require_locks(path.parent, "Choose another storage.")
             try:
                 held = FileLock(path).acquire(blocking=wait)
             except Timeout as error:
@@ -92,6 +91,7 @@ class Disk:
 
     def require_writable(self, folder: Path, remedy: str) -> None:
         require_writable(folder, remedy)
+        require_locks(folder, remedy)
 
     def name(self, path: Path) -> str:
         return str(path)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trainers import plugins
-from trainers.common.files import require_writable
+from trainers.common.files import require_locks, require_writable
 from trainers.common.words import say
 from trainers.data import datasets
 from trainers.data.cache import decoded
@@ -13,7 +13,7 @@ from trainers.device.survey import EMULATED
 from trainers.options import Value, show
 from trainers.storage.identity import Evaluation, Trial
 from trainers.storage.records import Point
-from trainers.storage.trial_folders import DEFAULT_FOLDER, Storage
+from trainers.storage.trial_folders import DEFAULT_FOLDER, Storage, note_uses
 from trainers.training.budgets import load_budget
 
 
@@ -42,6 +42,7 @@ def train_trial(
     chosen = load_budget(budget, has_data=data is not None or datasets.names_own([given]))
     config = chosen.resolve(given)
     require_writable(Path(out), "Choose another with --out.")
+    require_locks(Path(out), "Choose another with --out.")
     folder = Path(data or datasets.DEFAULT_FOLDER).absolute()
     catalogs = datasets.open_datasets(config.every_dataset, folder, download, apart=False)
     for catalog in catalogs.values():
@@ -65,5 +66,6 @@ def train_trial(
         say(EMULATED)
     work = "Already trained:" if storage.training(evaluation.trial) else "Training"
     say(f"{work} {config.method} on {config.dataset}, {chosen.name} budget.")
+    note_uses(storage, evaluation.trial.chain)
     row = trainer.evaluate(evaluation).row()
     return row | {"budget": chosen.name, "model": str(storage.model(evaluation.trial))}

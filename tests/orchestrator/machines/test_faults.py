@@ -113,7 +113,6 @@ while kill -0 $!; do cat /dev/zero >>ballast; sleep 0.05; done
 wait $!
 echo $? >../status
 rm ballast
-FEWSHOT_CACHE=cache "$@" --set image_size=84 2>../cache.log
 "$@" && cp mlflow.db ..
 """
 
@@ -129,13 +128,9 @@ def test_a_full_disk_stops_the_sweep_and_loses_nothing(tmp_path):
     script = [*OWN_MOUNTS, "bash", "-c", FILLING_THE_DISK, "script", *command]
     python(tmp_path, "-c", f"import os; os.execvp('unshare', {script})")
     assert (tmp_path / "status").read_text() == "1\n"
-    for log, said in (
-        ("full.log", "Stopped: .*(disk is full|no room on the disk)"),
-        ("cache.log", "Refused: .*no room in .* Set FEWSHOT_CACHE"),
-    ):
-        errors = (tmp_path / log).read_text()
-        assert re.search(said, errors), errors
-        assert "Traceback" not in errors
+    errors = (tmp_path / "full.log").read_text()
+    assert re.search("Stopped: .*(disk is full|no room on the disk)", errors), errors
+    assert "Traceback" not in errors
     (run,) = runs_in(tmp_path)
     assert (run.info.status, run.data.tags["resumed"]) == ("FINISHED", "true")
     assert validated_at(tmp_path, run) == list(range(25, 501, 25))

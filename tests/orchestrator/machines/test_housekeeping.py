@@ -118,8 +118,8 @@ def test_clean_leaves_a_trial_that_is_locked_or_running(folder):
 def test_clean_keeps_a_model_that_a_table_starts_from(folder):
     stale = run_of(folder, "random_patches").data.tags["trial_id"]
     (folder / "on.yaml").write_text(f"options: {{init: trials/{stale}/model.pt}}")
-    manifest = plan_sweep("on.yaml", overrides=TINY).work.manifest
-    record_manifest(store_in(folder), manifest, {"budget": "demo"})
+    plan = plan_sweep("on.yaml", overrides=TINY)
+    record_manifest(store_in(folder), plan.work.manifest, {"budget": "demo"}, plan.sources)
     assert set(clean_store()["state"]) == {"needed"}
     assert list(sweep_state("on.yaml", overrides=TINY)["state"]) == ["waiting"]
 
