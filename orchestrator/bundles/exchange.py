@@ -7,6 +7,7 @@ from dataclasses import replace
 from mlflow.entities import Metric, Param, Run
 
 from orchestrator.bundles.bundle_file import PROVENANCE, Bundle, SharedTrial
+from orchestrator.bundles.paths import without_paths
 from orchestrator.manifest import Manifest
 from orchestrator.tracking.mlflow_store import (
     EVALUATION_TAG,
@@ -57,7 +58,7 @@ def bundle_of(manifest: Manifest, store: Store) -> Bundle:
         if any(each.evaluation_id in wanted for each in evaluations_in(run))
     }
     used = with_earlier_stages(used, runs) & runs.keys()
-    return Bundle(manifest, [_shared(runs[each], store) for each in sorted(used)])
+    return without_paths(Bundle(manifest, [_shared(runs[each], store) for each in sorted(used)]))
 
 
 def _record(trial: SharedTrial, run: Run, store: Store) -> None:
@@ -65,7 +66,9 @@ def _record(trial: SharedTrial, run: Run, store: Store) -> None:
     figures = [Metric(k, v, now, 0) for k, v in trial.figures.items() if k not in run.data.metrics]
     if TRAINED_TAG not in run.data.tags:
         figures += [Metric(CURVE, value, now, step) for step, value in trial.curve.items()]
-    client.log_batch(run_id, figures, [Param(*pair) for pair in trial.options.items()])
+    # A run of this store's own has its paths in full, and MLflow lets no parameter change.
+    options = [Param(k, v) for k, v in trial.options.items() if k not in run.data.params]
+    client.log_batch(run_id, figures, options)
     for each in trial.evaluations:
         if (key := EVALUATION_TAG + each.evaluation_id) not in run.data.tags:
             client.log_batch(run_id, tags=long_tags(key, each.to_json()))
