@@ -95,7 +95,7 @@ def test_a_trial(kept, tmp_path, damage):
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_fitted_model(kept, tmp_path, damage, weights):
-    write_blotches(tmp_path / "mine", {"red": 2, "blue": 2})
+    write_blotches(tmp_path / "mine", {"red": 10, "blue": 10})
     fit_photos("mine", kept / "model.pt", encoder=VIT).page.unlink()
 
     def outcome():

@@ -5,6 +5,7 @@ import json
 import pickle
 import re
 import shutil
+from collections import Counter
 from importlib import import_module
 
 import pandas as pd
@@ -105,7 +106,7 @@ def test_pickles_that_name_moved_modules_load(at_2438eb9, monkeypatch):
     stored = (at_2438eb9 / "objects.pickle").read_bytes()
     assert b"trainers.classifier" in stored
     predictor, predictions, confusion = pickle.loads(stored)
-    again, same = predictor.evaluate("photos")
-    assert same == confusion
+    again = predictor.predict("photos")
+    assert Counter((x.image.parent.name, x.label) for x in again) == confusion.counts
     assert [x.probability for x in again] == pytest.approx([x.probability for x in predictions])
     assert all(import_module(old) is import_module(new) for old, new in SUCCESSORS.items())
