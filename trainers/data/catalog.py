@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -37,10 +37,14 @@ class Catalog(ABC):
 
     # How these images differ from the benchmark's, where their number does not show it.
     caveat = ""
+    # Why its parts cannot be used, if so.
+    parts_fault = ""
     # For each image, whether its parts were marked. None where all are, or it has no parts.
     marked: NDArray[np.bool_] | None = None
     # For each image, its folder's place in SPLITS. None unless split folders share classes.
     image_splits: NDArray[np.int64] | None = None
+    # For each image, the first that shows the same object. None if no two are known to.
+    twins: NDArray[np.int64] | None = None
     # Why it cannot be split by class, if so.
     class_leak = ""
 
@@ -48,6 +52,8 @@ class Catalog(ABC):
         self, name: str, sizes: list[tuple[str, Split, int]], part_names: tuple[str, ...] = ()
     ) -> None:
         self.name = name
+        # The data set that it turns out to be, which may be a variant of the one asked for.
+        self.benchmark = name
         self.part_names = part_names
         self.classes: list[ImageClass] = []
         self.size = 0
@@ -55,12 +61,21 @@ class Catalog(ABC):
             self.classes.append(ImageClass(class_name, split, range(self.size, self.size + count)))
             self.size += count
 
+    def add_caveat(self, caveat: str) -> None:
+        self.caveat = "; ".join(filter(None, [self.caveat, caveat]))
+
     def split(self, split: Split) -> list[ImageClass]:
         return [each for each in self.classes if each.split == split]
 
     def drawn_from(self, split: Split, config: Config) -> list[ImageClass]:
         """The classes that stand for `split` in this config's episodes."""
         return self.classes if config.test_classes == "all" else self.split(split)
+
+    def with_epoch(self, config: Config) -> Config:
+        """With a length in epochs turned into episodes of these base images."""
+        if not config.awaits_epoch_images:
+            return config
+        return replace(config, epoch_images=sum(len(x.images) for x in self.split("base")) or 1)
 
     def training_classes(self, config: Config) -> tuple[str, ...]:
         """The names of the classes that labels count through."""

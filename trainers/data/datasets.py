@@ -8,11 +8,13 @@ from trainers.common.words import listed
 from trainers.config import Config
 from trainers.data.benchmarks import download
 from trainers.data.benchmarks.kinds import DATASETS, DatasetKind
+from trainers.data.benchmarks.photo_sizes import shrinking
 from trainers.data.cache import cache_root
 from trainers.data.capacity import classification_fault, domain_fault, episode_fault, way_forward
 from trainers.data.catalog import Catalog
 from trainers.data.photos.class_folders import plain_name, shipped_splits, subfolders
 from trainers.data.photos.own_folder import OwnPhotos
+from trainers.data.photos.photo_catalog import Photos
 from trainers.errors import Inapplicable, Refusal, unknown
 from trainers.errors import MissingData as MissingData
 
@@ -91,6 +93,8 @@ def open_dataset(name: str, data: Path, here: Path = Path()) -> Catalog:
         kind = DATASETS[name]
         for folder in _candidates(name, data) if kind.folders else [data]:
             if catalog := kind.open(name, folder):
+                if isinstance(catalog, Photos) and not catalog.caveat:
+                    catalog.add_caveat(shrinking(catalog, kind.image_size))
                 return catalog
     except OSError as error:
         raise Refusal(f"Cannot read {error.filename}: {error.strerror}.") from error
@@ -192,6 +196,8 @@ def check_fit(catalog: Catalog, config: Config, without_parts: Iterable[str] = (
             "of `part_id name`) and parts/part_locs.txt (lines of `image_id part_id x y visible`). "
             f"Use such data, or {remedy}."
         )
+    if config.needs_parts and catalog.parts_fault:
+        raise Inapplicable(catalog.parts_fault)
     _check_kind(catalog.name, config)
     fault = classification_fault(catalog) if config.classifies else episode_fault(catalog, config)
     if fault:

@@ -108,7 +108,7 @@ def test_mini_imagenets_lists_and_class_folders_are_the_same_data(tmp_path):
         lines = [f"{label}_{index:03}.png,{label}" for label in labels for index in range(IMAGES)]
         (root / f"{listing}.csv").write_text("\n".join(["filename,label", *lines]))
     first, second = (open_dataset("mini_imagenet", data) for data in (tmp_path, root.parent))
-    assert (first.fingerprint, first.caveat) == (second.fingerprint, "")
+    assert (first.fingerprint, first.caveat) == (second.fingerprint, second.caveat)
 
 
 def test_lists_that_name_files_in_class_folders_decide_the_split(tmp_path):

@@ -11,9 +11,9 @@ from PIL import Image
 
 from trainers.common.digests import digest
 from trainers.data.benchmarks.number_pickles import read_numbers
+from trainers.data.benchmarks.splits import open_class_folders
 from trainers.data.catalog import Catalog
-from trainers.data.photos.class_folders import listed_classes, shipped_splits
-from trainers.data.photos.photo_catalog import Photos
+from trainers.data.photos.class_folders import shipped_splits
 from trainers.errors import Refusal
 
 SIDE = 32
@@ -22,7 +22,7 @@ REMEDY = "Unpack cifar-100-python.tar.gz again."
 
 
 def _read(path: Path, *keys: str) -> list[Any]:
-    return read_numbers(path, list(keys), OFFICIAL, REMEDY)
+    return read_numbers(path, keys, OFFICIAL, REMEDY)
 
 
 def _images_and_labels(path: Path) -> list[Any]:
@@ -54,5 +54,4 @@ class OfficialCifar(Catalog):
 def open_cifar(name: str, root: Path) -> Catalog | None:
     if (root / "meta").is_file():
         return OfficialCifar(name, root)
-    classes = listed_classes(name, root)
-    return Photos(name, classes) if classes else None
+    return open_class_folders(name, root, siblings=("cifar_fs", "fc100"))

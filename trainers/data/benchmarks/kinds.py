@@ -34,6 +34,23 @@ class DatasetKind:
     few_shot: bool = True
 
 
+def _cub(title: str, cropped: bool = False) -> DatasetKind:
+    # One script makes both, side by side.
+    prepared = sorted(["CUB_fewshot_cropped", "CUB_fewshot_raw"], reverse=not cropped)
+    return DatasetKind(
+        title,
+        open_cub,
+        ("CUB_200_2011", "cub", "CUB-200", *prepared),
+        "CUB_200_2011.tgz, unpacked, or its class folders (images.txt is missing)",
+        (200, 11_788),
+        archive=Archive(
+            "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz",
+            "97eceeb196236b17998738112f37df78",
+            "CUB_200_2011",
+        ),
+    )
+
+
 def _cifar(title: str) -> DatasetKind:
     return DatasetKind(
         title,
@@ -65,18 +82,10 @@ def _imagenet_subset(title: str, folders: tuple[str, ...], size: tuple[int, int]
 DATASETS = {
     "synthetic": DatasetKind("synthetic", lambda name, _: Synthetic(name)),
     "synthetic_dusk": DatasetKind("synthetic dusk", lambda name, _: SyntheticDusk(name)),
-    "cub": DatasetKind(
-        "CUB",
-        open_cub,
-        ("CUB_200_2011", "cub", "CUB-200"),
-        "CUB_200_2011.tgz, unpacked, or its class folders (images.txt is missing)",
-        (200, 11_788),
-        archive=Archive(
-            "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz",
-            "97eceeb196236b17998738112f37df78",
-            "CUB_200_2011",
-        ),
-    ),
+    "cub": _cub("CUB"),
+    "cub_cropped": _cub("cropped CUB", cropped=True),
+    "cub_frn": _cub("CUB in Wertheimer's split"),
+    "cub_cropped_frn": _cub("cropped CUB in Wertheimer's split", cropped=True),
     "mini_imagenet": DatasetKind(
         "miniImageNet",
         open_mini_imagenet,

@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from trainers.data.benchmarks.splits import OWN_SPLIT, agree, photos_with, split_classes
 from trainers.data.catalog import SPLITS, Split
-from trainers.data.photos.class_folders import listed_classes
+from trainers.data.photos.class_folders import shipped_splits
 from trainers.data.photos.csv_table import naming, read_table
 from trainers.data.photos.photo_catalog import PhotoClass, Photos
 from trainers.errors import Refusal
@@ -26,12 +27,15 @@ def _files_by_class(listing: Path) -> dict[str, set[str]]:
 
 
 def _open_class_folders(name: str, root: Path) -> Photos | None:
-    classes = sorted(listed_classes(name, root), key=lambda each: SPLITS.index(each.split))
-    if not classes:
-        return None
-    photos = Photos(name, [replace(each, files=each.files[:IMAGES_A_CLASS]) for each in classes])
-    if any(len(each.files) > IMAGES_A_CLASS for each in classes):
-        photos.caveat = f"the first {IMAGES_A_CLASS} images of each class, not the published choice"
+    classes, caveat = split_classes(name, root)
+    classes.sort(key=lambda each: SPLITS.index(each.split))
+    photos = photos_with(
+        caveat, name, [replace(x, files=x.files[:IMAGES_A_CLASS]) for x in classes]
+    )
+    if photos and any(len(each.files) > IMAGES_A_CLASS for each in classes):
+        photos.add_caveat(
+            f"the first {IMAGES_A_CLASS} images of each class, not the published choice"
+        )
     return photos
 
 
@@ -55,4 +59,7 @@ def _open_lists(name: str, root: Path) -> Photos:
                     f"{listing}. A class belongs to one split."
                 )
             classes[label] = PhotoClass(label, split, [root / "images" / f for f in sorted(files)])
-    return Photos(name, list(classes.values()))
+    photos = Photos(name, list(classes.values()))
+    if not agree({label: each.split for label, each in classes.items()}, shipped_splits(name)):
+        photos.add_caveat(OWN_SPLIT)
+    return photos

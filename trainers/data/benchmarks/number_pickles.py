@@ -3,6 +3,7 @@
 import codecs
 import pickle
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +33,14 @@ class _NumbersOnly(pickle.Unpickler):
         return allowed[asked]
 
 
-def read_numbers(path: Path, keys: list[str], what: str, remedy: str) -> list[Any]:
-    """The values of a pickled dictionary."""
+def read_numbers(
+    path: Path, keys: Sequence[str | tuple[str, ...]], what: str, remedy: str
+) -> list[Any]:
+    """The values of a pickled dictionary. A tuple holds the names that one key goes by."""
     try:
         with path.open("rb") as stream:
             content = _NumbersOnly(stream, encoding="latin1").load()
-        return [content[key] for key in keys]
+        names = ((key,) if isinstance(key, str) else key for key in keys)
+        return [content[next((x for x in each if x in content), each[0])] for each in names]
     except (OSError, EOFError, LookupError, TypeError, ValueError, pickle.UnpicklingError) as error:
         raise Refusal(f"{path} is not {what}: {error}. {remedy}") from error

@@ -1,5 +1,6 @@
 """tieredImageNet (Ren et al., 2018), as class folders or as the arrays of Lee et al., 2019."""
 
+import re
 import shutil
 import struct
 import zipfile
@@ -17,12 +18,15 @@ from PIL import Image
 from trainers.common.derived import Entry
 from trainers.common.digests import digest
 from trainers.data.benchmarks.number_pickles import read_numbers
+from trainers.data.benchmarks.splits import open_class_folders
 from trainers.data.catalog import Catalog, Split
-from trainers.data.photos.class_folders import listed_classes
+from trainers.data.photos.class_folders import photo_class, subfolders
 from trainers.data.photos.photo_catalog import Photos
 from trainers.errors import Refusal
 
 PREFIXES: dict[Split, str] = {"base": "train", "validation": "val", "novel": "test"}
+# The arrays were written with OpenCV.
+CHANNELS = "BGR"
 MEMBER = "images.npy"
 REMEDY = "Download it again, or use a folder of images for each class."
 # A zip member's own header, which ends in the lengths of two fields that follow it.
@@ -34,7 +38,9 @@ class _Arrays:
 
     def __init__(self, root: Path, prefix: str) -> None:
         self.file, listing = root / f"{prefix}_images.npz", root / f"{prefix}_labels.pkl"
-        (labels,) = read_numbers(listing, ["labels"], "a list of labels", REMEDY)
+        (labels,) = read_numbers(
+            listing, [("labels", "label_specific")], "a list of labels", REMEDY
+        )
         with self._archive() as archive, archive.open(MEMBER) as stream:
             self.member, self.labels = archive.getinfo(MEMBER), np.array(labels, np.int64)
             npy.read_magic(stream)
@@ -42,7 +48,7 @@ class _Arrays:
             self.start = stream.tell()
         if by_column or kind != np.uint8 or self.shape[3:] != (3,):
             raise Refusal(
-                f"{self.file} holds {kind} of shape {self.shape}, not RGB bytes. {REMEDY}"
+                f"{self.file} holds {kind} of shape {self.shape}, not colour bytes. {REMEDY}"
             )
         if self.labels.shape != self.shape[:1]:
             raise Refusal(
@@ -90,15 +96,26 @@ class TieredArrays(Catalog):
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest([each.fingerprint for each in self.arrays])
+        return digest([CHANNELS, *(each.fingerprint for each in self.arrays)])
 
     def read(self, index: int) -> tuple[Image.Image, NDArray[np.float32]]:
         pixels = self.arrays[self.ends.searchsorted(index, side="right")].pixels
-        return Image.fromarray(pixels[self.rows[index]]), np.empty((0, 2), np.float32)
+        in_rgb = pixels[self.rows[index]][..., [CHANNELS.index(each) for each in "RGB"]]
+        return Image.fromarray(in_rgb), np.empty((0, 2), np.float32)
+
+
+def _open_numbered_folders(name: str, root: Path) -> Photos | None:
+    """Such as train/0_1: a category's number and a class's, which start again in each split."""
+    classes = [
+        photo_class(f"{split} class {folder.name}", split, [folder])
+        for split, prefix in PREFIXES.items()
+        for folder in subfolders(root / prefix)
+        if re.fullmatch("[0-9]+_[0-9]+", folder.name)
+    ]
+    return Photos(name, classes) if classes else None
 
 
 def open_tiered_imagenet(name: str, root: Path) -> Catalog | None:
     if (root / "train_images.npz").is_file():
         return TieredArrays(name, root)
-    classes = listed_classes(name, root)
-    return Photos(name, classes) if classes else None
+    return open_class_folders(name, root) or _open_numbered_folders(name, root)
