@@ -46,21 +46,16 @@ quick:
       options: {cosine_scale: 10}
     - when: {method: [metaoptnet], backbone: [conv4]}
       options: {svm_c: 1}
-    # Each sharpness gives the pretrained encoder about its least loss on validation episodes.
+    # This sharpness gives the pretrained encoder about its least loss on validation episodes.
     - when: {method: [meta_baseline], backbone: [conv4]}
       options: {sharpness: 20}
-    - when: {method: [feat], backbone: [conv4]}
-      options: {sharpness: 0.005}
-    - when: {method: [frn], backbone: [conv4]}
-      options: {sharpness: 15}
-    - when: {method: [deepbdc], backbone: [conv4]}
-      options: {sharpness: 0.15, finetune_lr: 1e-3}
     # On the other data sets, it validates no better than the default.
     - when: {method: [centre_patches], backbone: [conv4], dataset: [cub]}
       options: {logit_scale: 0.005}
 
 paper:
   seeds: 3
+  full_length: yes
   method: protonet
   options:
     queries: 16

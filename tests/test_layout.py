@@ -22,6 +22,7 @@ LAYERS = {
     "trainers": [
         *("errors", "common", "options", "device", "config"),
         *("data", "data.photos", "data.benchmarks", "data.datasets", "backbones", "methods"),
+        "recipes",
         *("storage", "models", "scoring", "explain", "plugins", "training", "fitting", "contract"),
         *("predictor", "", "check", "train", "fit", "predict", "doctor"),
     ],

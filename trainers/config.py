@@ -14,25 +14,32 @@ from trainers.errors import Inapplicable, Refusal
 from trainers.options import UNSET, Role, Value, option, options_of, show
 
 Stage = TypeVar("Stage", bound="Config")
-BackboneName = Literal["conv4", "resnet10", "resnet12", "resnet50", "wrn28_10"]
+BackboneName = Literal[
+    "conv4", "resnet10", "resnet12", "resnet12_narrow", "resnet18", "resnet50", "wrn28_10"
+]
 # Each scoring option with the training option that it follows while it is auto.
 TESTED = {"test_dataset": "dataset", "test_ways": "ways", "test_shots": "shots"}
 EPISODE_OPTIONS = {
     *("ways", "shots", "queries", "logit_scale", "train_episodes"),
     *("val_every", "val_episodes", "test_episodes", "test_queries", "score_explanations"),
-    *("test_classes", "val_ways", *TESTED),
+    *("test_classes", "val_ways", "val_shots", "train_epochs", "epoch_images", "meta_batch"),
+    *TESTED,
 }
 EPOCH_OPTIONS = {"epochs", "batch_size"}
 RECIPE_OPTIONS = {
     *("optimizer", "momentum", "weight_decay", "schedule", "milestones", "lr_decay", "warmup"),
+    "label_smoothing",
 }
 AUGMENTATION_OPTIONS = {"min_crop", "jitter", "rotation"}
 TRAINING_OPTIONS = {
-    *("train_episodes", "val_every", "lr", "augment"),
+    *("train_episodes", "train_epochs", "epoch_images", "meta_batch", "val_every", "lr"),
+    *("augment", "dropblock_rate"),
     *AUGMENTATION_OPTIONS,
     *RECIPE_OPTIONS,
     *EPOCH_OPTIONS,
 }
+# Each with the option whose value it repeats to no effect.
+FOLLOWING = TESTED | {"val_ways": "ways", "val_shots": "shots"}
 TIMM = "timm:"
 DEFAULT_ENCODER = "vit_small_patch14_reg4_dinov2.lvd142m"
 
@@ -82,6 +89,14 @@ class Config:
         omitted_at="few-shot",
         searchable=False,
     )
+    recipe: str | None = option(
+        None,
+        "the named set of options that it started from",
+        role=Role.RESOURCE,
+        omitted_at=None,
+        affects_pace=False,
+        searchable=False,
+    )
     dataset: str = option("cub", "data set", affects_pace=False, searchable=False)
     backbone: BackboneName = option(
         "conv4", "the encoder", more_choices=registry.BACKBONES, open_prefix=TIMM
@@ -104,6 +119,9 @@ class Config:
         "mean", "a pretrained encoder's vector: its map's mean, or its makers'", omitted_at="mean"
     )
     width: int = option(64, "channels in the encoder's first block", least=4, most=1024, paper=64)
+    dropblock_rate: float = option(
+        0.1, "the share of cells that resnet12 drops in training", least=0, most=0.9, omitted_at=0.1
+    )
     image_size: int = option(84, "side of a view in pixels", least=24, most=1024)
     view: Literal["centre", "whole"] = option(
         "centre", "what a test sees of a photo: the central 87%, or all", omitted_at="centre"
@@ -131,8 +149,25 @@ class Config:
         searchable=False,
     )
     train_episodes: int = option(
-        40_000, "training episodes", least=1, most=10_000_000, affects_pace=False
+        40_000, "training episodes", least=1, most=100_000_000, affects_pace=False
     )
+    train_epochs: float | None = option(
+        None,
+        "passes over the base images, in place of train_episodes",
+        above=0,
+        most=100_000,
+        omitted_at=None,
+        affects_pace=False,
+    )
+    epoch_images: int | None = option(
+        None,
+        "images in one of those passes; auto is all the base images",
+        least=1,
+        omitted_at=None,
+        affects_pace=False,
+        searchable=False,
+    )
+    meta_batch: int = option(1, "episodes in an update", least=1, most=1000, omitted_at=1)
     val_every: int = option(
         400, "training episodes between validations", least=1, affects_pace=False
     )
@@ -146,12 +181,19 @@ class Config:
         omitted_at=None,
         searchable=False,
     )
+    val_shots: int | None = option(
+        None,
+        "support images a class in validation; auto is shots",
+        least=1,
+        omitted_at=None,
+        searchable=False,
+    )
     epochs: int = option(
         100, "passes over the images in classification", least=1, most=100_000, affects_pace=False
     )
     batch_size: int = option(64, "images in a batch in classification", least=2, most=100_000)
     lr: float = option(1e-3, "the learning rate", above=0, most=1e30, affects_pace=False)
-    optimizer: Literal["adam", "adamw", "sgd"] = option(
+    optimizer: Literal["adam", "adamw", "sgd", "nesterov"] = option(
         "adam", "what updates the weights", omitted_at="adam", affects_pace=False
     )
     momentum: float = option(0.9, "of SGD", least=0, most=1, omitted_at=0.9, affects_pace=False)
@@ -167,6 +209,7 @@ class Config:
         omitted_at="0.6,0.8",
         affects_pace=False,
         searchable=False,
+        takes_list=True,
     )
     lr_decay: float = option(
         0.1,
@@ -179,6 +222,14 @@ class Config:
     warmup: float = option(
         0.0,
         "the share of a stage in which the rate rises from zero",
+        least=0,
+        most=1,
+        omitted_at=0,
+        affects_pace=False,
+    )
+    label_smoothing: float = option(
+        0.0,
+        "the share of a training label that is spread over all classes",
         least=0,
         most=1,
         omitted_at=0,
@@ -264,7 +315,15 @@ class Config:
             object.__setattr__(self, "milestones", ",".join(map(show, self.milestone_shares)))
         if self.init and "init" not in own:
             object.__setattr__(self, "init", pinned(self.init))
+        if self.train_epochs and self.epoch_images and not self.classifies:
+            count = self.train_epochs * self.epoch_images / self.images_a_batch
+            object.__setattr__(self, "train_episodes", max(1, round(count)))
         self._check_the_combination()
+
+    @classmethod
+    def is_variant(cls, options: Mapping[str, Value]) -> bool:
+        """Whether stored options make it our own method, and not the one of its paper."""
+        return False
 
     @classmethod
     def as_saved(cls, options: Mapping[str, Value]) -> dict[str, Value]:
@@ -306,7 +365,7 @@ class Config:
     def require_tokens(self, backbone_has_them: bool) -> None:
         if self.needs_tokens and not backbone_has_them:
             raise Inapplicable(
-                f"{self.method} needs a plain vision transformer, and {self.backbone} is not one. "
+                f"{self.method} needs a vision transformer, and {self.backbone} is not one. "
                 f"Use one such as {TIMM}{DEFAULT_ENCODER}."
             )
 
@@ -321,6 +380,11 @@ class Config:
         """Every stage up to this one, in the order in which they train."""
         first = self.first_stage()
         return [*(first.for_training().every_stage if first else []), self]
+
+    @property
+    def awaits_epoch_images(self) -> bool:
+        """Whether its length is unknown until the base images have been counted."""
+        return not self.epoch_images and any(each.train_epochs for each in self.every_stage)
 
     @property
     def milestone_shares(self) -> list[float]:
@@ -370,6 +434,10 @@ class Config:
         return self.for_the_loop().augment == "yes"
 
     @property
+    def uses_sgd(self) -> bool:
+        return self.optimizer in ("sgd", "nesterov")
+
+    @property
     def in_bfloat16(self) -> bool:
         return self.precision == "bfloat16"
 
@@ -396,12 +464,12 @@ class Config:
 
     @property
     def images_a_batch(self) -> int:
-        """For what trains on labelled batches."""
+        """In a labelled batch, or an episode."""
         return self.batch_size if self.classifies else self.ways * (self.shots + self.queries)
 
     @property
     def episodes_an_update(self) -> int:
-        return 1
+        return self.meta_batch
 
     def first_stage(self) -> "Config | None":
         """The stage just before this one, whose weights it builds on. That may have one too."""
@@ -435,14 +503,22 @@ class Config:
         unread |= set() if self.timed == "yes" else {"other_load"}
         unread |= set() if self.trains else TRAINING_OPTIONS
         unread |= set() if self.augments else AUGMENTATION_OPTIONS
-        unread |= set() if self.optimizer == "sgd" else {"momentum"}
+        unread |= set() if self.uses_sgd else {"momentum"}
+        unread |= {"train_episodes"} if self.train_epochs else {"epoch_images"}
+        unread |= {"recipe"} if self.backbone == "resnet12" else {"recipe", "dropblock_rate"}
         unread |= set() if self.schedule == "steps" else {"milestones", "lr_decay"}
-        unread |= {key for key in TESTED if getattr(self, key) == getattr(self, TESTED[key])}
-        unread |= {"val_ways"} if self.val_ways == self.ways else set()
+        unread |= {key for key in FOLLOWING if getattr(self, key) == getattr(self, FOLLOWING[key])}
         unread |= set() if self.explains_by else {"score_explanations"}
         return unread - self._own_recipe_names() | (
             EPISODE_OPTIONS if self.classifies else EPOCH_OPTIONS
         )
+
+    def reads(self, name: str) -> bool:
+        """Whether a user who sets that option is heeded, in any stage."""
+        if name in ("method", "recipe") or (name in FOLLOWING and not self.classifies):
+            return True
+        stages = (each for each in self.every_stage if name in options_of(type(each)))
+        return any(name not in stage.unread() for stage in stages)
 
     def as_stage(self, stage: type[Stage], **fixed: Value) -> Stage:
         """The options of this config that `stage` also has."""

@@ -39,6 +39,8 @@ class Spec:
     affects_pace: bool = True
     # False if it changes the question, so that validations which differ in it cannot be ranked.
     searchable: bool = True
+    # Whether its one value is several, which a file may give as a list.
+    takes_list: bool = False
     # What stands for a value in an id.
     identity: Callable[[Value], Value] = lambda value: value
 
@@ -52,6 +54,11 @@ def option(default: Value, about: str, **spec: Any) -> Any:
     return field(default=default, metadata={"spec": Spec(about, **spec)})
 
 
+def redeclared(config_class: type, name: str, default: Value) -> Any:
+    """That class's option, with another default."""
+    return field(default=default, metadata={"spec": options_of(config_class)[name].spec})
+
+
 @dataclass(frozen=True)
 class Option:
     name: str
@@ -62,6 +69,7 @@ class Option:
     def read(self, raw: object) -> Value:
         """The typed, checked value of `raw`, which is text or already typed."""
         text = AUTO if raw is None else str(raw).strip()
+        text = text.strip("[]") if self.spec.takes_list else text
         kinds = get_args(self.kind) or (self.kind,)
         if get_origin(self.kind) is Literal:
             choices, prefix = (*kinds, *self.spec.more_choices), self.spec.open_prefix
@@ -110,6 +118,14 @@ def show(value: Value) -> str:
     if value is None:
         return AUTO
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def spelled(value: Value) -> str:
+    """One spelling for a value, so that 1e-3 and 0.001 are the same, whatever its option."""
+    try:
+        return show(float(show(value)) + 0.0)
+    except ValueError:
+        return show(value).strip()
 
 
 def split_pairs(pairs: Iterable[str]) -> dict[str, str]:

@@ -1,24 +1,25 @@
 """Optimisers, schedules, and starting from a user's own weights."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 import torch
 from easyfsl.modules import feat_resnet12
 from torch.optim import lr_scheduler
 
-from tests.helpers import CPU, VARIANTS, evaluate, interrupted, tiny
+from tests.helpers import CPU, STEPPING, VARIANTS, evaluate, interrupted, tiny
 from trainers.backbones import backbone
 from trainers.backbones.initial_weights import start_from
 from trainers.contract import TINY, new_loop
 from trainers.errors import Refusal
+from trainers.methods import build_learner, make_config
 from trainers.methods.protonet.config import ProtoNetConfig
 from trainers.methods.protonet.learner import ProtoNet
 from trainers.models import load_model, save_model
 from trainers.options import option
 from trainers.storage.identity import Evaluation
-from trainers.training.recipe import optimiser_for, rate_at
+from trainers.training.optimiser import optimiser_for, rate_at
 
 
 def trial_id(**options):
@@ -93,7 +94,15 @@ def test_a_plugins_own_option_of_such_a_name_stays_its_own():
     assert len({Evaluation(Own(momentum=x), "data").trial.id for x in (0.5, 0.99)}) == 2
 
 
-@pytest.mark.parametrize(("name", "weights"), [("resnet12", 12_424_320), ("wrn28_10", 36_472_784)])
+@pytest.mark.parametrize(
+    ("name", "weights"),
+    [
+        ("resnet12", 12_424_320),
+        ("resnet12_narrow", 7_996_800),
+        ("resnet18", 11_168_832),
+        ("wrn28_10", 36_472_784),
+    ],
+)
 def test_a_backbone_has_its_usual_number_of_weights(name, weights):
     with torch.device("meta"):
         encoder = backbone(tiny(backbone=name, width=64)).encoder()
@@ -160,3 +169,78 @@ def test_weights_that_do_not_fit_are_refused(model, content, options, message):
         start_from(config.init, [backbone(config).encoder()])
     with pytest.raises(Refusal, match="Cannot read"):
         tiny(init=f"{model}x")
+
+
+def test_nesterovs_momentum_is_pytorchs(tmp_path):
+    plain, ahead = (new_loop(tiny(optimizer=name), tmp_path) for name in ("sgd", "nesterov"))
+    start = next(plain.learner.parameters()).detach().clone()
+    plain.step(), ahead.step()
+    moves = [next(each.learner.parameters()).detach() - start for each in (plain, ahead)]
+    torch.testing.assert_close(moves[1], 1.9 * moves[0], atol=1e-7, rtol=1e-2)
+
+
+@pytest.mark.parametrize("name", STEPPING)
+def test_label_smoothing_changes_the_loss_of_whatever_reads_it(name, tmp_path):
+    configs = [tiny(**VARIANTS[name], label_smoothing=each) for each in (0, 0.5)]
+    losses = [new_loop(each, tmp_path).step()["loss"].item() for each in configs]
+    # The last two only find places, for a stage that does classify.
+    assert (losses[0] == losses[1]) == (name in ("relationnet", "incopon", "dense-agent"))
+    assert configs[1].reads("label_smoothing") == (name != "relationnet")
+
+
+def test_a_length_in_epochs_counts_each_stages_own_images(synthetic, tmp_path):
+    config = tiny("meta_baseline", train_epochs=2, pretrain_ratio=3, batch_size=60)
+    evaluation = Evaluation.on(config, {"synthetic": synthetic})
+    # 1,920 base images, in batches of 60 and in episodes of 8, of which it trains half.
+    assert [each.config.steps for each in evaluation.trial.chain] == [192, 240]
+    assert make_config(evaluation.config.values()) == evaluation.config
+    own = Evaluation.on(replace(config, pretrain_epochs=1), {"synthetic": synthetic})
+    assert [each.config.steps for each in own.trial.chain] == [32, 240]
+    with pytest.raises(ValueError, match="needs the data"):
+        evaluate(config, synthetic, tmp_path)
+
+
+def test_any_method_may_take_several_episodes_an_update(tmp_path):
+    loop = new_loop(tiny(meta_batch=3), tmp_path)
+    loop.step()
+    assert loop.state.step == 3
+    assert {each["step"].item() for each in loop.optimiser.state.values()} == {1}
+
+
+def test_validation_may_have_other_shots(synthetic, tmp_path):
+    frozen = {"lr": 1e-30, "val_episodes": 40, "train_episodes": 1}
+    accuracies = [
+        evaluate(tiny(**frozen, **options), synthetic, tmp_path)[0].val_accuracy
+        for options in ({"val_shots": 1}, {"val_shots": 2}, {}, {"val_shots": 20})
+    ]
+    assert accuracies[0] != accuracies[1] == accuracies[2] != accuracies[3]
+    assert trial_id(val_shots=2) == trial_id()
+
+
+@pytest.mark.parametrize(("rate", "same"), [(0, True), (0.3, False)])
+def test_dropblocks_rate_is_an_option(rate, same):
+    encoder = backbone(tiny(backbone="resnet12", dropblock_rate=rate)).encoder()
+    images = torch.randn(4, 3, 32, 32)
+    assert torch.equal(encoder(images), encoder(images)) == same
+
+
+def test_maml_may_take_other_inner_steps_in_the_test():
+    support, queries = torch.randn(1, 2, 2, 32, 32, 3), torch.randn(1, 4, 32, 32, 3)
+
+    def logits(training, **options):
+        torch.manual_seed(0)
+        return build_learner(tiny("maml", **options), 0).train(training).score(support, queries)
+
+    both = {"inner_steps": 1, "test_inner_steps": 3}
+    torch.testing.assert_close(logits(False, **both), logits(False, inner_steps=3))
+    torch.testing.assert_close(logits(True, **both), logits(True, inner_steps=1))
+    assert trial_id(method="maml", **both) == trial_id(method="maml", inner_steps=1)
+
+
+@pytest.mark.parametrize("method", ["frn", "meta_baseline"])
+def test_a_random_backbone_learns_at_lr_and_its_records_say_so(method, synthetic, tmp_path):
+    config = tiny(method, optimizer="sgd", lr=0.1, pretrain_ratio=0)
+    scored, trained = evaluate(config, synthetic, tmp_path)
+    assert {point["learning_rate"] for point in trained.history} == {0.1}
+    assert scored.options["finetune_lr"] == 0.1
+    assert replace(config, lr=0.05).stage_lr == 0.05

@@ -1,4 +1,4 @@
-"""ResNet-10 (Chen et al., 2019): one basic block in each of four stages."""
+"""ResNet-10 (Chen et al., 2019) and ResNet-18 (He et al., 2016): four stages of basic blocks."""
 
 from torch import Tensor, nn
 
@@ -40,18 +40,26 @@ class ResNet10(Backbone):
     def channels(self) -> int:
         return 8 * self.width
 
+    def stage(self, inputs: int, outputs: int, stride: int) -> nn.Module:
+        return BasicBlock(inputs, outputs, stride)
+
     def trunk(self) -> nn.Module:
         width = self.width
         return nn.Sequential(
             stem(width, self.image_size),
-            BasicBlock(width, width, 1),
-            BasicBlock(width, 2 * width, 2),
-            BasicBlock(2 * width, 4 * width, 2),
+            self.stage(width, width, 1),
+            self.stage(width, 2 * width, 2),
+            self.stage(2 * width, 4 * width, 2),
         )
 
     def map_head(self) -> nn.Module:
-        return BasicBlock(4 * self.width, self.channels, 1)
+        return self.stage(4 * self.width, self.channels, 1)
 
     def vector_head(self) -> nn.Module:
-        block = BasicBlock(4 * self.width, self.channels, 2)
+        block = self.stage(4 * self.width, self.channels, 2)
         return nn.Sequential(block, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+class ResNet18(ResNet10):
+    def stage(self, inputs: int, outputs: int, stride: int) -> nn.Module:
+        return nn.Sequential(BasicBlock(inputs, outputs, stride), BasicBlock(outputs, outputs, 1))

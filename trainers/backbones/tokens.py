@@ -1,6 +1,7 @@
 """A frozen vision transformer's tokens: what each sees, and what it makes of a few alone."""
 
-from typing import NamedTuple
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,8 @@ from trainers.backbones.pretrained import FrozenTrunk
 from trainers.errors import Refusal
 
 SMALLEST_GRID = 4
+# The argument by which a rotary transformer tells each block where its tokens lie.
+PLACES = "rope"
 
 
 class Look(NamedTuple):
@@ -32,8 +35,8 @@ class Tokens:
         model, size = trunk.model, trunk.shape[0]
         if getattr(model, "cls_token", None) is None or not hasattr(model.blocks[-1], "attn"):
             raise Refusal(f"{trunk.name} has no class token to attend with. Use another encoder.")
-        self.grid: int = model.patch_embed.grid_size[0]
         pixels = model.patch_embed.patch_size[0]
+        self.grid: int = size // pixels
         if size % pixels or self.grid < SMALLEST_GRID:
             raise Refusal(
                 f"{trunk.name} cuts an image into squares of {pixels} px, so the image size must "
@@ -46,13 +49,25 @@ class Tokens:
         return features.float()
 
     def look(self, images: Tensor) -> Look:
-        model, seen = self.trunk.model, list[Tensor]()
+        model, seen, places = self.trunk.model, list[Tensor](), list[Tensor | None]()
         layer, first = model.blocks[-1].attn, model.num_prefix_tokens
-        with layer.qkv.register_forward_hook(lambda module, given, made: seen.append(made)):
+        with (
+            layer.q_norm.register_forward_hook(lambda module, given, made: seen.append(made)),
+            layer.k_norm.register_forward_hook(lambda module, given, made: seen.append(made)),
+            layer.register_forward_pre_hook(
+                lambda module, given, named: places.append(named.get(PLACES)), with_kwargs=True
+            ),
+        ):
             tokens = self._features(images)[:, first:]
-        queries, keys, _ = seen[0].float().unflatten(-1, (3, layer.num_heads, -1)).unbind(dim=2)
-        scores = (layer.q_norm(queries[:, :1]) * layer.k_norm(keys)).sum(dim=-1) * layer.scale
-        attention = scores.softmax(dim=1).mean(dim=-1)[:, first:]
+        # [n, heads, tokens, features]
+        queries, keys = (each.float() for each in seen)
+        if places[0] is not None:
+            from timm.layers import apply_rot_embed_cat
+
+            turned = apply_rot_embed_cat(keys[:, :, first:], places[0], half=layer.rotate_half)
+            keys = torch.cat([keys[:, :, :first], turned], dim=2)
+        scores = (queries[:, :, :1] * keys).sum(dim=-1) * layer.scale
+        attention = scores.softmax(dim=-1).mean(dim=1)[:, first:]
         return Look(tokens, attention.unflatten(1, (self.grid, self.grid)))
 
     def window(self, corners: Tensor, side: int) -> Tensor:
@@ -73,7 +88,16 @@ class Tokens:
             image = torch.arange(len(kept), device=kept.device)[:, None, None]
             return given[0][image, kept].flatten(0, 1)
 
-        with model.blocks[0].register_forward_pre_hook(remove_the_rest):
+        def keep_their_places(block: nn.Module, given: object, named: dict[str, Any]) -> None:
+            if (places := named.get(PLACES)) is not None:
+                by_head = places.reshape(-1, *places.shape[-2:])
+                named[PLACES] = by_head[:, groups.flatten(0, 1)].transpose(0, 1)
+
+        with ExitStack() as hooks:
+            hooks.enter_context(model.blocks[0].register_forward_pre_hook(remove_the_rest))
+            for block in model.blocks:
+                hook = block.register_forward_pre_hook(keep_their_places, with_kwargs=True)
+                hooks.enter_context(hook)
             features = self._features(images)
         pooled, shape = model.forward_head(features, pre_logits=True), groups.shape[:2]
         return Sealed(pooled.unflatten(0, shape), features[:, first:].unflatten(0, shape))

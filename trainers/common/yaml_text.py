@@ -7,6 +7,7 @@ import yaml
 
 from trainers.errors import Refusal
 
+SUFFIXES = (".yaml", ".yml")
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 30
 # Keys and values, and their characters, with every alias written out.

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from trainers.config import Config
 from trainers.data.catalog import Catalog, ImageClass, Split
+from trainers.data.twins.apart import kept_apart
 
 # Every method and every training seed meets the same episodes, so differences are paired.
 FIXED_SEEDS: dict[Split, int] = {"validation": 7001, "novel": 7002}
@@ -56,14 +57,15 @@ def shape_of(catalog: Catalog, split: Split, config: Config) -> Shape:
     # It is usual to train on more ways than the validation split has classes.
     if USUAL_WAYS <= len(catalog.drawn_from(split, config)) < ways:
         ways = ways if config.val_ways or config.has_fixed_ways else USUAL_WAYS
-    return Shape(config.val_episodes, ways, config.shots, config.queries)
+    return Shape(config.val_episodes, ways, config.val_shots or config.shots, config.queries)
 
 
 def episodes_of(catalog: Catalog, split: Split, config: Config) -> NDArray[np.int64]:
     """The episodes of a validation, or of the test."""
     count, ways, shots, queries = shape_of(catalog, split, config)
     of_all = config.test_classes == "all"
-    return fixed_episodes(catalog, split, count, ways, shots + queries, of_all)
+    episodes = fixed_episodes(catalog, split, count, ways, shots + queries, of_all)
+    return kept_apart(episodes, shots, catalog)
 
 
 def in_turns(classes: list[NDArray[np.int64]], seed: int) -> NDArray[np.int64]:

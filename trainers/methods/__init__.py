@@ -1,6 +1,6 @@
 """The methods, one package each, and making one from its options."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from trainers.common.registry import config_class as config_class
@@ -19,6 +19,11 @@ def option_names(method: str) -> set[str]:
     return {"method", *options_of(config_class(method))}
 
 
+def takes_list(name: str) -> bool:
+    declared = (options_of(config_class(method)).get(name) for method in shipped_methods())
+    return any(each and each.spec.takes_list for each in declared)
+
+
 def check_option_names(names: Iterable[str], methods: Iterable[str]) -> None:
     """Refuses an option that none of `methods` has."""
     methods = sorted(set(methods))
@@ -32,6 +37,17 @@ def check_option_names(names: Iterable[str], methods: Iterable[str]) -> None:
         raise Refusal(
             f"{name!r} is an option of {', '.join(owners)}, not of {', '.join(methods)}. "
             f"Remove it, or use one of: {', '.join(sorted(valid))}."
+        )
+
+
+def require_read(name: str, configs: Sequence[Config]) -> None:
+    """Refuses an option that each of `configs` would ignore."""
+    if configs and not any(config.reads(name) for config in configs):
+        known = (options_of(type(config)).get(name) for config in configs)
+        about = next((f" ({each.spec.about})" for each in known if each), "")
+        raise Refusal(
+            f"no selected trial reads {name}{about}, given its method and its other options. "
+            "Leave it out."
         )
 
 

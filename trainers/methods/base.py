@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 from torch import Tensor, nn
 
 from trainers.backbones import backbone
-from trainers.backbones.base import output_shape
+from trainers.backbones.base import Backbone, output_shape
 from trainers.backbones.pretrained import trunks_in
 from trainers.config import Config
 from trainers.data.preprocessing import Preprocessing
 from trainers.data.views import Views
 from trainers.errors import Refusal
-from trainers.methods.losses import cross_entropy, split_episodes
+from trainers.methods.losses import cross_entropy, smoothing_of, split_episodes
 
 Options = TypeVar("Options", bound=Config)
 
@@ -53,7 +53,11 @@ class Learner(nn.Module, ABC, Generic[Options]):
 
     def losses(self, episode: Episode) -> dict[str, Tensor]:
         """Scalars to log, of which "loss" is minimised: by default, cross-entropy of `score`."""
-        return cross_entropy(self.episode_logits(episode))
+        return self.label_losses(self.episode_logits(episode))
+
+    def label_losses(self, logits: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+        """As `cross_entropy`, with the trial's label smoothing."""
+        return cross_entropy(logits, labels, smoothing_of(self.config))
 
     def episode_logits(self, episode: Episode) -> Tensor:
         return self.logits_of(self.embed(episode.views))
@@ -135,8 +139,11 @@ class EncoderLearner(Learner[Options]):
 
     def __init__(self, config: Options, part_count: int) -> None:
         super().__init__(config, part_count)
-        self.encoder = backbone(config).encoder()
+        self.encoder = self.make_encoder(backbone(config))
         (self.feature_count,) = output_shape(self.encoder, config.image_size)
+
+    def make_encoder(self, layers: Backbone) -> nn.Module:
+        return layers.encoder()
 
     def embed(self, views: Views) -> Embeddings:
         features = self.encoder(views.images)

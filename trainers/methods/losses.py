@@ -18,12 +18,18 @@ def split_episodes(images: Tensor, config: Config) -> tuple[Tensor, Tensor]:
     return by_class[:, :, : config.shots], by_class[:, :, config.shots :].flatten(1, 2)
 
 
-def cross_entropy(logits: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+def smoothing_of(config: Config) -> float:
+    return config.for_the_loop().label_smoothing
+
+
+def cross_entropy(
+    logits: Tensor, labels: Tensor | None = None, smoothing: float = 0.0
+) -> dict[str, Tensor]:
     """Loss and accuracy of [episodes, n, classes]. Without labels, images come class by class."""
     if labels is None:
         labels = class_labels(logits.shape[2], logits.shape[1], logits.device)
     labels = labels.expand(len(logits), -1)
     return {
-        "loss": F.cross_entropy(logits.flatten(0, 1), labels.flatten()),
+        "loss": F.cross_entropy(logits.flatten(0, 1), labels.flatten(), label_smoothing=smoothing),
         "train_accuracy": 100 * (logits.argmax(dim=-1) == labels).float().mean(),
     }

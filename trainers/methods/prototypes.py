@@ -9,7 +9,7 @@ from trainers.config import Config
 from trainers.data.views import Views
 from trainers.methods.base import Embeddings, Episode, Learner, Options
 from trainers.methods.losses import class_labels as class_labels
-from trainers.methods.losses import cross_entropy, split_episodes
+from trainers.methods.losses import cross_entropy, smoothing_of, split_episodes
 
 
 def distance_scale(config: Config, features: int) -> float:
@@ -28,7 +28,8 @@ def prototype_logits(support: Tensor, queries: Tensor, config: Config) -> Tensor
 
 def prototype_losses(features: Tensor, config: Config) -> dict[str, Tensor]:
     """Cross-entropy and accuracy of [episodes, images, features], in an `Episode`'s order."""
-    return cross_entropy(prototype_logits(*split_episodes(features, config), config))
+    logits = prototype_logits(*split_episodes(features, config), config)
+    return cross_entropy(logits, smoothing=smoothing_of(config))
 
 
 class PrototypeLearner(Learner[Options]):
@@ -55,7 +56,7 @@ class PrototypeLearner(Learner[Options]):
     def classifier_losses(self, features: Tensor, views: Views) -> dict[str, Tensor]:
         """Of [copies, n, features], each copy from the same views."""
         if self.config.classifies:
-            return cross_entropy(self.head(features), views.labels)
+            return self.label_losses(self.head(features), views.labels)
         return prototype_losses(features, self.config)
 
     def losses(self, episode: Episode) -> dict[str, Tensor]:

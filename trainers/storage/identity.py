@@ -92,6 +92,7 @@ class Evaluation:
 
     @classmethod
     def on(cls, config: Config, catalogs: Mapping[str, Catalog]) -> "Evaluation":
+        config = catalogs[config.dataset].with_epoch(config)
         return cls(config, *(catalogs[name].fingerprint for name in config.every_dataset))
 
     @cached_property

@@ -7,12 +7,15 @@ from typing import Any
 
 import search_spaces
 from trainers.common.yaml_text import read_yaml
-from trainers.config import Config
+from trainers.config import Config, tested
 from trainers.data.datasets import dataset_kind
 from trainers.errors import unknown
 from trainers.methods import config_class, make_config
-from trainers.options import Value, options_of, show
+from trainers.options import AUTO, Value, options_of, show
+from trainers.recipes import load_recipe
 from trainers.training.prefetch import encoder_facts
+
+LENGTHS = {"train_episodes", "train_epochs"}
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,27 @@ class Budget:
     special_cases: list[dict[str, Any]]
     # Likewise, for a trial that names a test_dataset.
     test_dataset: str | None = None
+    # Whether it trains as long as the papers do, and so as long as a recipe says.
+    full_length: bool = False
+
+    def from_recipe(self, given: Mapping[str, Value]) -> dict[str, str]:
+        """What the recipe that `given` names would set, if `given` did not."""
+        if (name := show(given.get("recipe"))) == AUTO:
+            return {}
+        known = options_of(config_class(method := show(given.get("method", self.method))))
+        values = {key: each.default for key, each in known.items()} | {"method": method, **given}
+        recipe, at_full_length = load_recipe(name), self.full_length and not LENGTHS & given.keys()
+        # A case may ask for what the recipe itself sets, such as the backbone.
+        values = values | recipe.options_for(values, at_full_length) | dict(given)
+        return recipe.options_for(values | tested(values), at_full_length)
 
     def resolve(self, given: Mapping[str, Value]) -> Config:
-        """In turn: defaults, the data's image size, this budget, an encoder's own way, `given`."""
+        """In turn: defaults, the data's image size, this budget, an encoder's own way, a recipe,
+        and `given`."""
         given = {"method": self.method, **given}
         if self.dataset:
             given = {"dataset": self.dataset, **given}
+        given = {**self.from_recipe(given), **given}
         first = make_config(given)
         draft = first.values()
         preset: dict[str, Value] = {"image_size": dataset_kind(show(draft["dataset"])).image_size}
@@ -41,6 +59,7 @@ class Budget:
             facts = encoder_facts(first.backbone)
             first.require_tokens(facts.has_tokens)
             preset |= facts.options
+            given["backbone"] = facts.backbone
         for case in self.special_cases:
             if all(show(draft.get(key)) in values for key, values in case["when"].items()):
                 preset |= case["options"]
@@ -63,4 +82,5 @@ def load_budget(name: str | None, has_data: bool = False) -> Budget:
         budget["options"],
         budget.get("special_cases", []),
         budget.get("test_dataset"),
+        budget.get("full_length") == "yes",
     )

@@ -20,7 +20,7 @@ from trainers.models import naming_the_damage
 from trainers.storage.disk import DISK, Files
 from trainers.storage.records import Point
 from trainers.training.checkpoints import Checkpoints, load_own_weights, own_weights
-from trainers.training.recipe import optimiser_for, set_rate
+from trainers.training.optimiser import optimiser_for, rate_at, set_rate
 
 CHECKPOINT_SECONDS = 60
 # A curve has about this many points, unless they would lie over MAX_STEPS_A_POINT apart.
@@ -142,7 +142,8 @@ class Loop:
         if not math.isfinite(point["loss"]):
             when = f"{'epoch' if self.config.classifies else 'episode'} {self.state.step}"
             raise Diverged(f"the loss was {point['loss']} by {when}; try a lower lr")
-        return {"step": self.state.step, **point}
+        rate = rate_at(self.config.for_the_loop(), self.state.step - 1)
+        return {"step": self.state.step, **point, "learning_rate": rate}
 
     def _keep_if_best(self, accuracy: float) -> None:
         state = self.state

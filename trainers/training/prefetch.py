@@ -18,6 +18,8 @@ class EncoderFacts(NamedTuple):
     # Those with which it is used as its makers meant.
     options: dict[str, Value]
     has_tokens: bool
+    # As the architecture that its weights were trained in.
+    backbone: str
 
 
 def _ask(*arguments: str) -> Any:
@@ -36,7 +38,9 @@ def _ask(*arguments: str) -> Any:
 def encoder_facts(backbone: str) -> EncoderFacts:
     release = [each.version for each in distributions(name="timm")]
     return EncoderFacts(
-        *Entry("encoders", digest([backbone, release])).value(lambda: _ask(backbone))
+        *Entry("encoders", digest([backbone, release, EncoderFacts._fields])).value(
+            lambda: _ask(backbone)
+        )
     )
 
 
@@ -47,13 +51,13 @@ def require_encoder(backbone: str, image_size: int) -> None:
 
 def _answer(backbone: str, image_size: str | None = None) -> EncoderFacts | str:
     from trainers.backbones.pretrained import fetch_weights
-    from trainers.backbones.timm_models import has_tokens, makers_options
+    from trainers.backbones.timm_models import can_hide_tokens, full_name, makers_options
 
     name = backbone.removeprefix(TIMM)
     try:
         if image_size:
             fetch_weights(backbone, int(image_size))
-        return EncoderFacts(makers_options(name), has_tokens(name))
+        return EncoderFacts(makers_options(name), can_hide_tokens(name), TIMM + full_name(name))
     except Refusal as refusal:
         return str(refusal)
 

@@ -54,7 +54,7 @@ def _validator(learner: Learner[Any], loader: Loader) -> Callable[[], float]:
     if config.classifies:
         return lambda: 100 * statistics.fmean(classify_correct(learner, loader, "validation"))
     episodes = episodes_of(loader.catalog, "validation", config)
-    return lambda: accuracy(learner, loader, episodes, config.shots)
+    return lambda: accuracy(learner, loader, episodes, config.val_shots or config.shots)
 
 
 def _base_views(loader: Loader) -> Iterator[Views]:
@@ -108,6 +108,8 @@ class Trainer:
 
     def _train(self, trial: Trial) -> TrainingRecord:
         config, catalog = trial.config, self.catalog
+        if config.awaits_epoch_images:
+            raise ValueError("a length in epochs needs the data: make it with Evaluation.on")
         torch.manual_seed(config.seed)
         learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
         for trunk in trunks_in(learner):

@@ -10,11 +10,13 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from torch.nn import functional as F
 
 from benchmarks.agreement import predictions
-from tests.helpers import CPU, VARIANTS, tiny
+from tests.helpers import CPU, VARIANTS, evaluate, tiny
 from trainers.data.loader import Loader
 from trainers.errors import Refusal
 from trainers.methods import build_learner
-from trainers.methods.deepbdc.learner import bdc_matrices
+from trainers.methods.base import Episode
+from trainers.methods.deepbdc_pretraining.learner import bdc_matrices
+from trainers.methods.frn.learner import overlap
 from trainers.models import load_model
 from trainers.scoring.accuracy import embed_all, scoring
 from trainers.storage.identity import Evaluation
@@ -44,10 +46,10 @@ def trained(synthetic, tmp_path_factory):
     return get
 
 
-def test_one_pretraining_serves_every_method_at_any_ways_and_shots():
+def test_one_pretraining_serves_several_methods_at_any_ways_and_shots():
     configs = [
         tiny(**VARIANTS[name], ways=ways, shots=shots)
-        for name in SCORING_ONLY + FINETUNED
+        for name in (*SCORING_ONLY, "meta_baseline")
         for ways, shots in ((5, 1), (20, 5))
     ]
     (first,) = {Evaluation(each, "data").trial.parent.id for each in configs}
@@ -61,11 +63,16 @@ def test_a_method_that_only_scores_gains_from_the_pretraining(trained, method):
 
 
 @pytest.mark.parametrize("method", FINETUNED)
-def test_finetuning_starts_from_the_pretrained_weights(trained, method):
-    _, first, _ = trained("base_classifier", shots=1)
-    _, second, _ = trained(method, finetune_ratio=0.001, finetune_lr=1e-12)
+def test_finetuning_starts_from_the_pretrained_weights(method, synthetic, tmp_path):
+    config = tiny(method, pretrain_ratio=1, lr=0.1, finetune_lr=1e-12)
+    evaluate(config, synthetic, tmp_path)
+    stages = Evaluation(config, synthetic.fingerprint).trial.chain
+    first, second = (load_model(Storage(tmp_path).model(each)) for each in stages)
     for before, after in zip(first.encoder.parameters(), second.encoder.parameters(), strict=True):
         torch.testing.assert_close(after, before)
+    if method in ("frn", "deepbdc"):
+        scale = second.logarithms[-1] if method == "frn" else second.log_scale
+        torch.testing.assert_close(scale, first.log_scale)
 
 
 def test_without_pretraining_there_must_be_weights_to_score():
@@ -145,3 +152,31 @@ def test_a_bdc_matrix_is_the_doubly_centred_distances_of_channels():
     channels, centring = torch.randn(1, 6, 20).double(), np.eye(6) - 1 / 6
     expected = centring @ (0.5 * cdist(channels[0], channels[0])) @ centring
     np.testing.assert_allclose(bdc_matrices(channels, torch.tensor(0.25))[0], expected, atol=5e-3)
+
+
+def test_frn_shrinks_its_cells_on_resnet_alone():
+    images = torch.randn(2, 3, 32, 32)
+    for name, divisor in (("conv4", 1), ("resnet12", 80**0.5)):
+        learner = build_learner(tiny("frn", backbone=name), 0).eval()
+        cells = learner.encoder(images).flatten(2).mT
+        torch.testing.assert_close(learner.features(images), cells / divisor)
+
+
+def test_frns_second_loss_sums_the_products_of_different_classes_cells():
+    pools = torch.randn(3, 4, 5, generator=torch.Generator().manual_seed(0))
+    unit = pools / pools.norm()
+    pairs = sum((unit[a] @ unit[b].T).square().sum() for a, b in ((0, 1), (0, 2), (1, 2)))
+    torch.testing.assert_close(overlap(pools), pairs)
+
+
+@pytest.mark.parametrize(("shots", "weight", "temperature"), [(1, 1, 16), (5, 0.1, 64)])
+def test_feats_second_loss_is_of_unadapted_images(synthetic, shots, weight, temperature):
+    learner = build_learner(config := tiny("feat", shots=shots), 0).eval()
+    views = Loader(synthetic, config, CPU).sample("base", np.random.default_rng(0))
+    with torch.no_grad():
+        terms, features = learner.losses(Episode(views, None)), learner.features(views.images)
+        centres = learner.attention(features.view(2, shots + 2, config.width)).mean(dim=1)
+        first = learner.label_losses(learner.episode_logits(Episode(views, None)))["loss"]
+    logits = -torch.cdist(features, centres).square() / temperature
+    second = F.cross_entropy(logits, torch.arange(2).repeat_interleave(shots + 2))
+    torch.testing.assert_close(terms["loss"], first + weight * second)

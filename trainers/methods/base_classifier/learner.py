@@ -7,15 +7,17 @@ from torch.nn import functional as F
 
 from trainers.backbones import backbone
 from trainers.backbones.base import Backbone, output_shape
+from trainers.backbones.conv4 import Conv4
 from trainers.backbones.initial_weights import fill
 from trainers.data.views import Views
 from trainers.methods.base import Embeddings, EncoderLearner, Episode, Learner
-from trainers.methods.base_classifier.config import BaseClassifierConfig, OnBaseClassifierConfig
-from trainers.methods.losses import cross_entropy
+from trainers.methods.base_classifier.config import (
+    BaseClassifierConfig,
+    FinetunedConfig,
+    OnBaseClassifierConfig,
+)
 
 Options = TypeVar("Options", bound=OnBaseClassifierConfig)
-# Layers that start from nothing learn this much faster than the pretrained ones.
-NEW_LAYERS_FACTOR = 10
 
 
 def cosines(queries: Tensor, prototypes: Tensor) -> Tensor:
@@ -23,15 +25,28 @@ def cosines(queries: Tensor, prototypes: Tensor) -> Tensor:
     return F.normalize(queries, dim=-1) @ F.normalize(prototypes, dim=-1).mT
 
 
+def vector_encoder(layers: Backbone, conv4_features: str) -> nn.Module:
+    if type(layers) is not Conv4 or conv4_features == "map":
+        return layers.encoder()
+    return layers.joined(layers.trunk(), layers.map_head(), nn.AdaptiveMaxPool2d(1), nn.Flatten())
+
+
+def new_weights(learner: nn.Module) -> set[nn.Parameter]:
+    return {*learner.parameters()} - {*learner.get_submodule("encoder").parameters()}
+
+
 class BaseClassifier(EncoderLearner[BaseClassifierConfig]):
     """Scored by cosines to class means, it is the Classifier-Baseline of Chen et al., 2021."""
+
+    def make_encoder(self, layers: Backbone) -> nn.Module:
+        return vector_encoder(layers, self.config.conv4_features)
 
     def add_classes(self, count: int) -> None:
         self.head = nn.Linear(self.feature_count, count)
 
     def losses(self, episode: Episode) -> dict[str, Tensor]:
         views = episode.views
-        return cross_entropy(self.head(self.encoder(views.images)[None]), views.labels)
+        return self.label_losses(self.head(self.encoder(views.images)[None]), views.labels)
 
     def score(self, support: Tensor, queries: Tensor) -> Tensor:
         return 10 * cosines(queries, support.mean(dim=2))
@@ -54,7 +69,9 @@ class OnBaseClassifier(Learner[Options]):
         fill(self.encoder, first_stage.get_submodule("encoder").state_dict(), "The first stage")
 
     def rate_factors(self) -> dict[nn.Parameter, float]:
-        return dict.fromkeys({*self.parameters()} - {*self.encoder.parameters()}, NEW_LAYERS_FACTOR)
+        if not isinstance(config := self.config, FinetunedConfig):
+            return {}
+        return dict.fromkeys(new_weights(self), config.head_lr_factor)
 
     def features(self, images: Tensor) -> Tensor:
         features: Tensor = self.encoder(images)

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from trainers.methods.base import EncoderLearner, Episode
 from trainers.methods.baselinepp.config import BaselinePPConfig
-from trainers.methods.losses import class_labels, cross_entropy
+from trainers.methods.losses import class_labels
 
 PASSES = 100
 BATCH_SIZE = 4
@@ -48,7 +48,7 @@ class BaselinePP(EncoderLearner[BaselinePPConfig]):
 
     def losses(self, episode: Episode) -> dict[str, Tensor]:
         views = episode.views
-        return cross_entropy(self.head(self.encoder(views.images)[None]), views.labels)
+        return self.label_losses(self.head(self.encoder(views.images)[None]), views.labels)
 
     def score(self, support: Tensor, queries: Tensor) -> Tensor:
         episodes, ways, shots, features = support.shape

@@ -1,44 +1,23 @@
 """Meta DeepBDC (Xie et al., 2022): prototypes of the Brownian distance covariance of channels."""
 
-import math
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from trainers.backbones.base import Backbone, conv_norm, output_shape
-from trainers.methods.base_classifier.learner import OnBaseClassifier
+from trainers.methods.base import Learner
+from trainers.methods.base_classifier.learner import new_weights
 from trainers.methods.deepbdc.config import DeepBDCConfig
+from trainers.methods.deepbdc_pretraining.learner import BDCLearner
 from trainers.methods.prototypes import squared_distances
 
 
-def bdc_matrices(channels: Tensor, scale: Tensor) -> Tensor:
-    """[n, channels, cells] to their distances, centred by row and by column."""
-    products = channels @ channels.mT
-    lengths = channels.square().sum(dim=-1)
-    squared = (lengths[:, :, None] + lengths[:, None] - 2 * products).clamp(min=0)
-    distances = (scale * squared + 1e-5).sqrt()
-    means = distances.mean(dim=-1)
-    return distances - means[:, :, None] - means[:, None] + means.mean(dim=-1)[:, None, None]
+class DeepBDC(BDCLearner[DeepBDCConfig]):
+    def inherit(self, first_stage: Learner[Any]) -> None:
+        pretrained = first_stage.state_dict()
+        self.load_state_dict({name: pretrained[name] for name in self.state_dict()})
 
-
-class DeepBDC(OnBaseClassifier[DeepBDCConfig]):
-    upper: Tensor
-
-    def __init__(self, config: DeepBDCConfig, part_count: int) -> None:
-        super().__init__(config, part_count)
-        channels, rows, columns = output_shape(self.encoder, config.image_size)
-        side = config.bdc_channels or channels
-        narrowing = [] if side == channels else [conv_norm(channels, side, 1), nn.ReLU()]
-        self.narrow = nn.Sequential(*narrowing)
-        self.log_scale = nn.Parameter(torch.tensor(-math.log(2 * rows * columns)))
-        self.register_buffer("upper", torch.triu_indices(side, side), persistent=False)
-
-    def make_encoder(self, layers: Backbone) -> nn.Module:
-        return layers.joined(layers.trunk(), layers.map_head())
-
-    def features(self, images: Tensor) -> Tensor:
-        channels = self.narrow(self.encoder(images)).flatten(2)
-        return bdc_matrices(channels, self.log_scale.exp())[:, self.upper[0], self.upper[1]]
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        return dict.fromkeys(new_weights(self), self.config.head_lr_factor)
 
     def score(self, support: Tensor, queries: Tensor) -> Tensor:
         prototypes = support.mean(dim=2)

@@ -3,8 +3,9 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from trainers.backbones.base import Backbone
 from trainers.methods.base import Episode
-from trainers.methods.base_classifier.learner import OnBaseClassifier
+from trainers.methods.base_classifier.learner import OnBaseClassifier, vector_encoder
 from trainers.methods.feat.config import FEATConfig
 from trainers.methods.losses import cross_entropy
 from trainers.methods.prototypes import squared_distances
@@ -23,6 +24,8 @@ class SetAttention(nn.Module):
         self.query, self.key, self.value = (nn.Linear(features, width, bias=False) for _ in "qkv")
         self.output = nn.Linear(width, features)
         self.norm = nn.LayerNorm(features)
+        for layer in (self.query, self.key, self.value, self.output):
+            nn.init.xavier_normal_(layer.weight)
 
     def forward(self, members: Tensor) -> Tensor:
         affinities = self.query(members) @ self.key(members).mT / self.key.out_features**0.5
@@ -37,20 +40,22 @@ class FEAT(OnBaseClassifier[FEATConfig]):
         super().__init__(config, part_count)
         self.attention = SetAttention(self.feature_count)
 
-    def _logits(self, queries: Tensor, prototypes: Tensor) -> Tensor:
-        return -self.config.sharpness * squared_distances(queries, prototypes)
+    def make_encoder(self, layers: Backbone) -> nn.Module:
+        return vector_encoder(layers, self.config.conv4_features)
 
     def score(self, support: Tensor, queries: Tensor) -> Tensor:
-        return self._logits(queries, self.attention(support.mean(dim=2)))
+        prototypes = self.attention(support.mean(dim=2))
+        return -self.config.weights.sharpness * squared_distances(queries, prototypes)
 
     def losses(self, episode: Episode) -> dict[str, Tensor]:
-        embedded = self.embed(episode.views)
-        terms = cross_entropy(self.logits_of(embedded))
-        # A class's images, adapted together, should still lie nearest to their own centre.
-        adapted = self.attention(embedded.as_query.unflatten(0, (self.config.ways, -1)))
-        logits = self._logits(adapted.flatten(0, 1), adapted.mean(dim=1))
+        embedded, weights = self.embed(episode.views), self.config.weights
+        terms = self.label_losses(self.logits_of(embedded))
+        # Each image, as it is, should lie nearest to the centre of its class's adapted images.
+        images = embedded.as_query
+        centres = self.attention(images.unflatten(0, (self.config.ways, -1))).mean(dim=1)
+        logits = -weights.contrastive_sharpness * squared_distances(images, centres)
         contrastive = cross_entropy(logits[None])["loss"]
-        total = terms["loss"] + self.config.contrastive_weight * contrastive
+        total = terms["loss"] + weights.contrastive_weight * contrastive
         return terms | {"loss": total, "contrastive_loss": contrastive}
 
 

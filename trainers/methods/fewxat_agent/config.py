@@ -1,9 +1,10 @@
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from trainers.config import Config
 from trainers.errors import Inapplicable
-from trainers.options import option
+from trainers.options import Value, option
 
 # Of training the agent together with a classifier of its strips.
 JOINT_OPTIONS = ("alpha", "beta", "gamma", "entropy", "contrastive_views", "temperature")
@@ -57,6 +58,10 @@ class AgentConfig(Config):
             raise Inapplicable(
                 f"reward=none leaves out the stage {self.method}. Use the whole method."
             )
+
+    @classmethod
+    def is_variant(cls, options: Mapping[str, Value]) -> bool:
+        return (options.get("agent"), options.get("reward")) != ("paper", "paper")
 
     @property
     def takes_labelled_batches(self) -> bool:

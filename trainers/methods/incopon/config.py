@@ -1,8 +1,9 @@
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from trainers.methods.comet.config import CometConfig, ConceptConfig
-from trainers.options import Role, option
+from trainers.options import Role, Value, option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,11 @@ class InCoPoNConfig(ConceptConfig):
         if self.is_joint:
             # Its features are learnt at the places that it finds, so marks have no way in.
             object.__setattr__(self, "support_parts", "detected")
+
+    @classmethod
+    def is_variant(cls, options: Mapping[str, Value]) -> bool:
+        # The joint locator always finds the support's parts too.
+        return options.get("support_parts") == "detected"
 
     @property
     def is_joint(self) -> bool:

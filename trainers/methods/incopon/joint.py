@@ -13,7 +13,6 @@ from trainers.methods.comet.concepts import ConceptEncoder
 from trainers.methods.concepts import Places
 from trainers.methods.incopon.config import InCoPoNConfig
 from trainers.methods.incopon.weighted import WeightedParts
-from trainers.methods.losses import cross_entropy
 
 HIDDEN_CHANNELS = 64
 DILATIONS = (1, 2, 2)
@@ -103,7 +102,7 @@ class JointInCoPoN(WeightedParts):
 
     def losses(self, episode: Episode) -> dict[str, Tensor]:
         embedded, seen = self._look(episode.views.images)
-        terms = cross_entropy(self.logits_of(embedded))
+        terms = self.label_losses(self.logits_of(embedded))
         located = locator_loss(seen, episode.views)
         total = terms["loss"] + self.config.locator_weight * located
         return terms | {"loss": total, "locator_loss": located}

@@ -46,7 +46,8 @@ class MAML(Learner[MAMLConfig]):
         config, images = self.config, support.flatten(0, 1)
         labels = class_labels(len(support), len(images), images.device)
         weights: dict[str, Tensor] = dict(self.network.named_parameters())
-        for _ in range(config.inner_steps):
+        in_test = config.test_inner_steps or config.inner_steps
+        for _ in range(config.inner_steps if self.training else in_test):
             gradients = torch.autograd.grad(
                 F.cross_entropy(self._logits(weights, images), labels),
                 list(weights.values()),

@@ -8,5 +8,8 @@ class RelationNetConfig(DistanceFreeConfig):
     method = "relationnet"
     revision = 1
 
+    def unread(self) -> set[str]:
+        return super().unread() | {"label_smoothing"}
+
 
 CONFIG = RelationNetConfig

@@ -19,8 +19,13 @@ def optimiser_for(learner: Learner[Any], device: torch.device) -> torch.optim.Op
         if weight.requires_grad:
             by_factor[factors.get(weight, 1)].append(weight)
     groups = [{"params": weights, FACTOR: factor} for factor, weights in by_factor.items()]
-    settings = {"weight_decay": config.weight_decay, "fused": device.type == "cuda" or None}
-    if config.optimizer == "sgd":
+    settings: dict[str, Any] = {
+        "weight_decay": config.weight_decay,
+        "fused": device.type == "cuda" or None,
+    }
+    if config.uses_sgd:
+        # Without momentum the two kinds are one, and PyTorch refuses Nesterov's.
+        settings["nesterov"] = config.optimizer == "nesterov" and config.momentum > 0
         return torch.optim.SGD(groups, config.stage_lr, config.momentum, **settings)
     kind = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam
     return kind(groups, config.stage_lr, **settings)
