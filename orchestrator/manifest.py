@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainers.common.formats import check_format
+from trainers.common.registry import shipped_config, shipped_methods
 from trainers.config import tested
 from trainers.explain.kinds import FAITHFULNESS, LOCALISATION
 from trainers.options import Value
 
-# 2, 3 and 4 added the fields that have defaults.
-MANIFEST_FORMAT = 4
+# 2 to 5 added the fields that have defaults.
+MANIFEST_FORMAT = 5
 # Cells that agree on these meet the same test episodes.
 PAIRING = ("task", "dataset", "ways", "shots", "test_episodes", "test_queries", "test_classes")
 # What a table of each kind shows in each of its file's columns.
@@ -39,6 +40,16 @@ class DataSummary:
     full_size: list[int] | None
     caveat: str = ""
     own: bool = False
+    # The title under which it was asked for, if it turned out to be another form of that set.
+    asked_as: str = ""
+
+    @property
+    def has_full_size(self) -> bool:
+        return [sum(self.classes), self.images] == self.full_size
+
+    @property
+    def is_the_benchmark(self) -> bool:
+        return self.has_full_size and not self.caveat
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,14 @@ class Cell:
     evaluations: list[str | None]
     measure: str = "accuracy"
     transductive: bool = False
+    # Where its published figure is from, if not from the table's own source.
+    citation: str | None = None
+    # Its recipe in words, with the source.
+    recipe: str = ""
+    # The learning rate of each stage that trains.
+    rates: list[float] = field(default_factory=list)
+    # The episodes of the full budget, if it was made to train for fewer.
+    shortened_from: int | None = None
 
     @property
     def tested(self) -> dict[str, Value]:
@@ -67,6 +86,12 @@ class Cell:
     def datasets(self) -> list[str]:
         """The one that it trained on, and any other that it was tested on."""
         return list(dict.fromkeys(str(each["dataset"]) for each in (self.options, self.tested)))
+
+    @property
+    def is_variant(self) -> bool:
+        """Whether it runs our own form of a paper's method."""
+        method = str(self.options["method"])
+        return method in shipped_methods() and shipped_config(method).is_variant(self.options)
 
     @property
     def test(self) -> str:
@@ -112,6 +137,8 @@ class TableManifest:
     stages: dict[str, list[str]] = field(default_factory=dict)
     # Raw LaTeX for the labels of some rows and columns.
     latex_labels: dict[str, str] = field(default_factory=dict)
+    # Whether each figure's distance from the published one is shown.
+    gaps: bool = False
 
     def classes_of(self, cell: Cell) -> NDArray[np.int64] | None:
         """[episodes, ways], if the cell has an accuracy for each of them."""
@@ -119,6 +146,23 @@ class TableManifest:
             return None
         numbers = np.array(self.episode_classes[cell.test].split(), np.int64)
         return numbers.reshape(-1, int(cell.tested["ways"] or 1))
+
+    def named_for_its_data(self) -> "TableManifest":
+        """With headings such as "CUB 5-shot" corrected, where the copy is another form of CUB."""
+        headings = {
+            cell.column: cell.column.replace(data.asked_as, data.title)
+            for cell in self.cells
+            for name, data in self.data.items()
+            if data.asked_as and name in cell.datasets and data.title not in cell.column
+        }
+        # Two forms that this copy makes one still need a heading each.
+        taken = {cell.column for cell in self.cells}
+        headings = {
+            old: f"{new} (as {old})" if new in taken else new for old, new in headings.items()
+        }
+        cells = [replace(x, column=headings.get(x.column, x.column)) for x in self.cells]
+        claims = [replace(x, column=headings.get(x.column, x.column)) for x in self.comparisons]
+        return replace(self, cells=cells, comparisons=claims)
 
     def evaluation_ids(self) -> list[str]:
         return [each for cell in self.cells for each in cell.evaluations if each]
@@ -134,7 +178,9 @@ class TableManifest:
         cells = theirs | ours if ours.keys() < theirs.keys() else ours | theirs
         for key in ours.keys() & theirs.keys():
             seeds = zip_longest(ours[key].evaluations, theirs[key].evaluations)
-            cells[key] = replace(ours[key], evaluations=[new or old for new, old in seeds])
+            # Only a cell that was selected has met its data.
+            cell = ours[key] if any(ours[key].evaluations) else theirs[key]
+            cells[key] = replace(cell, evaluations=[new or old for new, old in seeds])
         return replace(
             self,
             data=older.data | self.data,

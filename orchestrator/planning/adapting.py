@@ -48,7 +48,7 @@ def refuse_selected(grids: list[Grid], keep: Filter) -> None:
     others = any(keep.matches(x.values()) for g in grids for cell in g.cells for x in cell.configs)
     for grid in grids:
         for cell in grid.refused:
-            if not (keep.rules_out(cell.given) or (grid.spec.adapts and others)):
+            if not (keep.rules_out(cell.given) or ((grid.spec.adapts or cell.optional) and others)):
                 raise Refusal(f"{grid.spec.name}: {cell.refusal}") from cell.refusal
 
 

@@ -23,7 +23,11 @@ class GridCell:
     column: str
     # One for each seed.
     configs: list[Config]
+    # The paper and its table, and the row there.
+    source: tuple[str, str] | None
     published_row: str
+    # What the file and the command set for it.
+    given: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class RefusedCell:
     column: str
     given: dict[str, str]
     refusal: Inapplicable
+    # Whether the table goes on without it, as when an override for other rows undoes its recipe.
+    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,8 @@ def _labelled(
         options = {key: forced.get(key, value) for key, value in own.items()}
         label = line.label or _words(options) or blank
         if line.label:
-            meant = {**implied, **own}
+            # A recipe says how a row trains, which only a row that names one speaks for.
+            meant = {**implied, "recipe": forced.get("recipe"), **own}
             changed = [
                 f"{k}={v}" for k, v in forced.items() if k in spoken_for and meant.get(k) != v
             ]
@@ -112,10 +119,19 @@ def _labelled(
         # Neither holds for a line that was run with other options than its label says.
         published_as = line.published_as if label == line.label else None
         latex = line.latex if label == line.label or (not line.label and options == own) else None
-        resolved = Line(options=options, published_as=published_as, latex=latex, where=line.where)
+        resolved = line.model_copy(
+            update={"options": options, "published_as": published_as, "latex": latex}
+        )
         if labelled.setdefault(label, resolved).options != options:
             raise Refusal(f"two different lines are labelled {label!r}. Rename one.")
     return labelled
+
+
+def _undoing(budget: Budget, given: dict[str, str], overrides: dict[str, str]) -> str:
+    """The overrides of options that a cell's recipe sets."""
+    return " ".join(
+        f"{key}={overrides[key]}" for key in budget.from_recipe(given) if key in overrides
+    )
 
 
 def resolve_grid(
@@ -161,13 +177,18 @@ def resolve_grid(
                 raise Refusal(f"a table of explanations needs their scores. Leave {SCORED} alone.")
             has = option_names(given.get("method", budget.method))
             given = {"method": budget.method} | {key: given[key] for key in given if key in has}
+            undone = _undoing(budget, given, overrides) if "recipe" in line.options else ""
             try:
                 config = budget.resolve(given)
+                if undone and config.is_variant(config.values()):
+                    raise Inapplicable(f"With {undone}, it is no longer the published method.")
             except Inapplicable as refusal:
-                refused.append(RefusedCell(row, column, given, refusal))
+                refused.append(RefusedCell(row, column, given, refusal, optional=bool(undone)))
                 continue
             configs = [replace(config, seed=config.seed + n) for n in range(seeds)]
-            cells.append(GridCell(row, column, configs, line.published_as or row))
+            own = line.published or columns[column].published
+            source = (own.paper, own.table) if own else spec.published
+            cells.append(GridCell(row, column, configs, source, line.published_as or row, given))
     replaced = forced.keys() | {key for options in lines[1:] for key in options}
     table_options = {key: value for key, value in spec.options.items() if key not in replaced}
     latex = {label: line.latex for label, line in (columns | rows).items() if line.latex}

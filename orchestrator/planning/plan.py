@@ -1,7 +1,6 @@
 """From a sweep file and flags to the trials that it needs. Only plugins import torch."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,28 +8,26 @@ import numpy as np
 
 from orchestrator.manifest import (
     MEASURES,
-    SPLIT_FOLDERS,
-    Cell,
-    DataSummary,
     Manifest,
     TableManifest,
 )
 from orchestrator.planning.adapting import adapt, refuse_selected, runnable
+from orchestrator.planning.cells import cells_of, summary_of
 from orchestrator.planning.claims import comparisons_of
 from orchestrator.planning.grid import Grid, resolve_grids
 from orchestrator.planning.limits import MAX_LISTED_EPISODES
-from orchestrator.planning.published import citation, published_figure
+from orchestrator.planning.published import citation
 from orchestrator.planning.selection import Filter
 from orchestrator.planning.sweep_file import Sweep
+from orchestrator.planning.unread import refuse_unread
 from trainers import plugins
 from trainers.common.digests import digest
-from trainers.common.registry import is_transductive
 from trainers.config import Config
-from trainers.data.catalog import SPLITS, Catalog
-from trainers.data.datasets import dataset_kind, is_own, open_datasets
+from trainers.data.catalog import Catalog
+from trainers.data.datasets import open_datasets
 from trainers.data.episodes import episodes_of
 from trainers.errors import Refusal
-from trainers.explain.kinds import SCORES, scores_of
+from trainers.explain.kinds import SCORES
 from trainers.options import Value, split_pairs
 from trainers.storage.identity import Evaluation, Trial
 from trainers.training.budgets import Budget
@@ -65,56 +62,6 @@ def load_plugins(sweep: Sweep) -> None:
         plugins.load(entry, beside)
 
 
-def _summary(catalog: Catalog) -> DataSummary:
-    kind = dataset_kind(catalog.name)
-    classes = [len(catalog.split(split)) for split in SPLITS]
-    full_size = list(kind.full_size) if kind.full_size else None
-    marked = None if catalog.marked is None else int(catalog.marked.sum())
-    caveats = [
-        catalog.caveat,
-        "" if marked is None else f"parts are marked on {marked:,}",
-        "" if catalog.image_splits is None else SPLIT_FOLDERS,
-    ]
-    return DataSummary(
-        kind.title,
-        catalog.fingerprint,
-        classes,
-        catalog.size,
-        full_size,
-        "; ".join(filter(None, caveats)),
-        is_own(catalog.name),
-    )
-
-
-def _has(config: Config, measure: str, catalogs: dict[str, Catalog]) -> bool:
-    if measure not in SCORES:
-        return measure != "agent" or bool(config.first_stage())
-    parts = [catalogs[name].part_names for name in config.every_dataset if name in catalogs]
-    # The parts that a method has learnt can be checked only against marks of those parts.
-    has_parts = all(parts[-1:]) and not (config.needs_parts and len(set(parts)) > 1)
-    return not config.classifies and measure in scores_of(config.explains_by, has_parts)
-
-
-def _cells(
-    grid: Grid, chosen: dict[Config, Evaluation], catalogs: dict[str, Catalog]
-) -> Iterator[Cell]:
-    spec = grid.spec
-    for cell, measure in itertools.product(grid.cells, MEASURES[spec.measure]):
-        first = cell.configs[0]
-        if not _has(first, measure, catalogs):
-            continue
-        yield Cell(
-            cell.row,
-            cell.column if spec.measure == "accuracy" else f"{cell.column}: {measure}",
-            first.values(),
-            published_figure(spec.published, cell.published_row, first, measure),
-            first.departures(),
-            [chosen[config].id if config in chosen else None for config in cell.configs],
-            measure,
-            is_transductive(first.method),
-        )
-
-
 def _latex_labels(grid: Grid) -> dict[str, str]:
     """With those of the columns that a table of several measures makes of each."""
     labels, measures = grid.latex_labels, MEASURES[grid.spec.measure]
@@ -131,9 +78,9 @@ def episode_classes(catalog: Catalog, config: Config) -> str:
 
 
 def _table_manifest(
-    grid: Grid, budget: str, chosen: dict[Config, Evaluation], catalogs: dict[str, Catalog]
+    grid: Grid, budget: Budget, chosen: dict[Config, Evaluation], catalogs: dict[str, Catalog]
 ) -> TableManifest:
-    spec, cells = grid.spec, list(_cells(grid, chosen, catalogs))
+    spec, cells = grid.spec, list(cells_of(grid, budget, chosen, catalogs))
     # With the data set's name for a fingerprint, an id covers the options and the revisions.
     definition = [
         (cell.row, cell.column, Evaluation(cell.configs[0], *cell.configs[0].every_dataset).id)
@@ -158,11 +105,11 @@ def _table_manifest(
         title=spec.title,
         note=spec.note,
         citation=citation(spec.published),
-        budget=budget,
+        budget=budget.name,
         overrides=grid.overrides,
         own_options=None if spec.shipped else grid.table_options,
         definition=digest(definition),
-        data={name: _summary(catalogs[name]) for name in dict.fromkeys(used)},
+        data={name: summary_of(catalogs[name]) for name in dict.fromkeys(used)},
         cells=cells,
         comparisons=[each for claim in spec.claims for each in comparisons_of(claim, cells)],
         episode_classes={
@@ -172,6 +119,7 @@ def _table_manifest(
         },
         stages={each.id: [stage.id for stage in each.trial.chain] for each in own.values()},
         latex_labels=_latex_labels(grid),
+        gaps=spec.gaps,
     )
 
 
@@ -200,6 +148,8 @@ def make_plan(
     refused = [dict[str, Value](cell.given) for grid in grids for cell in grid.refused]
     keep.check("--only", [config.values() for config in configs_of(grids)] + refused)
     configs = [config for config in configs_of(grids) if keep.matches(config.values())]
+    if not sweep.space:  # A search's ranges may give any option a use.
+        refuse_unread(grids, budget, keep)
     again = Filter.read("--redo", redo, [config.values() for config in configs])
 
     names = dict.fromkeys(name for config in configs for name in config.every_dataset)
@@ -219,7 +169,7 @@ def make_plan(
     redone = trials_of(e for config, e in chosen.items() if redo and again.matches(config.values()))
     # A second stage on a first stage that is trained again would be left on stale weights.
     stale = {trial.id for trial in redone}
-    tables = [_table_manifest(grid, budget.name, chosen, catalogs) for grid in grids]
+    tables = [_table_manifest(grid, budget, chosen, catalogs) for grid in grids]
     return Plan(
         manifest=Manifest.of(sweep.name, [table.name for table in tables], tables),
         budget=budget.name,

@@ -1,4 +1,4 @@
-"""The figures that the papers report."""
+"""The figures that others have published."""
 
 import csv
 from functools import cache
@@ -30,21 +30,27 @@ def published_tables() -> set[tuple[str, ...]]:
 
 
 def published_figure(
-    source: tuple[str, str] | None, row: str, config: Config, measure: str = "accuracy"
+    source: tuple[str, str] | None, row: str, config: Config, benchmark: str, measure: str
 ) -> str | None:
-    """As the paper prints it, such as "78.6 ± 0.7". Times are in hours."""
-    if not source or not (config.classifies or config.ways == PUBLISHED_WAYS):
+    """As the paper prints it, such as "78.6 ± 0.7". Times are in hours.
+
+    `benchmark` is the data set that the images really are.
+    """
+    if not source or config.crosses_domains or config.is_variant(config.values()):
         return None
-    if config.crosses_domains or (config.tested_ways, config.tested_shots) != (
-        config.ways,
-        config.shots,
-    ):
+    tested = config.tested_ways, config.tested_shots
+    # A source's own recipe may train on other episodes than it is tested on.
+    trained_alike = config.recipe or tested == (config.ways, config.shots)
+    if not (config.classifies or (config.tested_ways == PUBLISHED_WAYS and trained_alike)):
         return None
-    shots = "" if config.classifies else str(config.shots)
-    key = (*source, row, config.backbone, config.dataset, shots, METRICS.get(measure, measure))
+    shots = "" if config.classifies else str(config.tested_shots)
+    key = (*source, row, config.backbone, benchmark, shots, METRICS.get(measure, measure))
     return _figures().get(key)
 
 
 def citation(source: tuple[str, str] | None) -> str | None:
-    papers = {row["paper"]: row["citation"] for row in _rows("papers.csv")}
-    return f"{papers[source[0]]}, Table {source[1]}" if source else None
+    if not source:
+        return None
+    paper, table = source
+    cited = {row["paper"]: row["citation"] for row in _rows("papers.csv")}[paper]
+    return f"{cited}, Table {table}" if table.isdigit() else f"{cited}, {table}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from trainers.data.datasets import DATA_OPTIONS, is_synthetic
 from trainers.errors import Refusal, hint, unknown
 from trainers.methods import check_option_names, config_class, method_names
-from trainers.options import AUTO, Value, options_of, show, split_pairs
+from trainers.options import AUTO, Value, options_of, show, spelled, split_pairs
 
 
 def canonical(key: str, text: str, methods: Iterable[str]) -> str:
@@ -15,14 +15,6 @@ def canonical(key: str, text: str, methods: Iterable[str]) -> str:
         if declared := options_of(config_class(method)).get(key):
             return show(declared.read(text))
     return text.strip()
-
-
-def spelled(value: Value) -> str:
-    """As `canonical`, for stored options, whose method may be a plugin that is not loaded."""
-    try:
-        return show(float(show(value)) + 0.0)
-    except ValueError:
-        return show(value).strip()
 
 
 def check_keys(keys: Iterable[str], candidates: list[dict[str, Value]]) -> None:

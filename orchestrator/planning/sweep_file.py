@@ -21,13 +21,13 @@ from orchestrator.planning.sweep_schema import (
     SweepFile,
     validated,
 )
-from trainers.common.yaml_text import read_yaml
+from trainers.common.yaml_text import SUFFIXES, read_yaml
 from trainers.data.benchmarks.kinds import DATASETS
 from trainers.data.datasets import DATA_OPTIONS
 from trainers.errors import Refusal, unknown
 
 SHIPPED = search_spaces.ROOT / "sweeps"
-SUFFIXES = (".yaml", ".yml")
+FILE_OPTIONS = ("init", "recipe")
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class TableSpec:
     shipped: bool = False
     # Whether it shrinks its episodes, and leaves out rows, to suit the data.
     adapts: bool = False
+    # Whether it shows each figure's distance from the published one.
+    gaps: bool = False
     file: Path | None = field(default=None, compare=False)
 
 
@@ -140,14 +142,15 @@ class _Reader:
 
 
 def _with_folders_beside(content: Any, folder: Path, key: str = "") -> Any:
-    """Data or weights that lie beside the file, named from the working directory instead."""
+    """What lies beside the file, such as data, named from the working directory instead."""
     if isinstance(content, dict):
         return {name: _with_folders_beside(each, folder, name) for name, each in content.items()}
     if isinstance(content, list):
         return [_with_folders_beside(each, folder, key) for each in content]
-    if key not in (*DATA_OPTIONS, "init") or content in DATASETS or folder == Path.cwd().resolve():
+    is_a_path = key in (*DATA_OPTIONS, *FILE_OPTIONS) and content not in DATASETS
+    if not is_a_path or folder == Path.cwd().resolve():
         return content
-    is_there = Path.is_file if key == "init" else Path.is_dir
+    is_there = Path.is_file if key in FILE_OPTIONS else Path.is_dir
     beside = content and not Path(content).is_absolute() and is_there(folder / content)
     return f".{os.sep}{os.path.relpath(folder / content)}" if beside else content
 
@@ -172,6 +175,8 @@ def _table(name: str, title: str, file: SweepFile, base: TableSpec | None) -> Ta
     for key in file.options if base else ():
         if any(all(key in line.options for line in lines) for lines in (rows, columns)):
             raise Refusal(f"{key} would reach no cell: every row or column sets it. Use --set.")
+    for source in (line.published for line in rows + columns if line.published):
+        _published(source)
     measure = file.measure or table.measure
     return replace(
         table,
@@ -184,6 +189,7 @@ def _table(name: str, title: str, file: SweepFile, base: TableSpec | None) -> Ta
         published=_published(file.published) if file.published else table.published,
         measure=measure,
         adapts=file.adapts == "yes" if file.adapts else table.adapts,
+        gaps=file.gaps == "yes" if file.gaps else table.gaps,
         claims=[replace(claim, inherited=True) for claim in table.claims]
         + [read_claim(entry, MEASURES[measure]) for entry in file.claims],
     )

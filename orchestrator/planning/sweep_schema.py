@@ -1,7 +1,7 @@
 """The keys of a sweep file, and the shape of each. Every scalar arrives as text."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     AfterValidator,
@@ -19,13 +19,14 @@ from pydantic_core import ErrorDetails
 from orchestrator.manifest import MEASURES
 from orchestrator.planning.limits import MAX_TRIALS
 from trainers.errors import Refusal, unknown
+from trainers.methods import takes_list
 
 SWEEP_FORMAT = 1
 DEFAULT_TRIALS = 30
 SEARCH_KEYS = {"version", "title", "plugins", "options", "note", "ranges", "trials"}
 TABLE_KEYS = {
     *("extends", "options", "rows", "columns", "measure"),
-    *("adapts", "claims", "published", "note"),
+    *("adapts", "claims", "published", "gaps", "note"),
 }
 # The two forms that some keys may take.
 LIST, MAPPING = "as a list", "as a mapping"
@@ -47,6 +48,27 @@ def _balanced(latex: str) -> str:
     return latex
 
 
+def _joined(key: str, content: object) -> object:
+    """An option such as milestones has one value, which may be written as a list."""
+    texts = isinstance(content, list) and all(isinstance(each, str) for each in content)
+    return ",".join(cast(list[str], content)) if texts and takes_list(key) else content
+
+
+def _with_lists_joined(options: object) -> object:
+    if not isinstance(options, dict):
+        return options
+    return {key: _joined(key, content) for key, content in options.items()}
+
+
+def _with_axes_joined(axes: object) -> object:
+    if not isinstance(axes, dict):
+        return axes
+    return {
+        key: [_joined(key, each) for each in axis] if isinstance(axis, list) else axis
+        for key, axis in axes.items()
+    }
+
+
 def _form(content: object) -> str:
     return LIST if isinstance(content, list) else MAPPING
 
@@ -57,7 +79,9 @@ Texts = Annotated[
     Field(min_length=1),
     BeforeValidator(lambda content: content if isinstance(content, list) else [content]),
 ]
-Options = dict[str, Annotated[str, AfterValidator(str.strip)]]
+Options = Annotated[
+    dict[str, Annotated[str, AfterValidator(str.strip)]], BeforeValidator(_with_lists_joined)
+]
 
 
 class Entry(BaseModel):
@@ -72,11 +96,18 @@ class Entry(BaseModel):
         return content
 
 
+class PublishedTable(Entry):
+    paper: Text
+    table: Text
+
+
 class Line(Entry):
     """A row or a column. Without a label, its options name it."""
 
     options: Options = {}
     label: Text | None = None
+    # The published table of this row, where that is not the file's.
+    published: PublishedTable | None = None
     # The row of the published table, where that is not the label.
     published_as: Text | None = None
     # Stands for the label in LaTeX, as it is written.
@@ -92,11 +123,6 @@ class ClaimEntry(Entry):
     margin: float = 0.0
     where: dict[str, Texts] = {}
     of: Text | None = None
-
-
-class PublishedTable(Entry):
-    paper: Text
-    table: Text
 
 
 class Interval(Entry):
@@ -115,7 +141,7 @@ class Interval(Entry):
 
 Lines = Annotated[
     Annotated[list[Line], Field(min_length=1), Tag(LIST)]
-    | Annotated[dict[str, Texts], Tag(MAPPING)],
+    | Annotated[dict[str, Texts], BeforeValidator(_with_axes_joined), Tag(MAPPING)],
     Discriminator(_form),
 ]
 Range = Annotated[
@@ -137,6 +163,7 @@ class SweepFile(Entry):
     adapts: Annotated[Text, _one_of("no", "yes")] | None = None
     claims: list[ClaimEntry] = []
     published: PublishedTable | None = None
+    gaps: Annotated[Text, _one_of("no", "yes")] | None = None
     ranges: Annotated[dict[str, Range], Field(min_length=1)] = {}
     trials: Annotated[float, Field(ge=1, le=MAX_TRIALS, multiple_of=1)] = DEFAULT_TRIALS
 

@@ -11,7 +11,6 @@ from rich.text import Text
 
 from orchestrator.manifest import TIMES
 from orchestrator.rendering.escaping import latex_line, latex_text, markdown_grid
-from orchestrator.tables.aggregate import TRANSDUCTIVE
 from orchestrator.tables.verdicts import Finding
 from trainers.common.words import spreadsheet_text
 
@@ -42,9 +41,7 @@ def _method(findings: list[Finding]) -> str:
 def _heading(finding: Finding) -> str:
     each = finding.comparison
     margin = f", margin {each.margin:g}" if each.margin else ""
-    row, against = (
-        x + TRANSDUCTIVE * (x in finding.transductive) for x in (each.row, each.against)
-    )
+    row, against = (x + finding.marks.get(x, "") for x in (each.row, each.against))
     return f"{each.says}: {row} minus {against}{margin}"
 
 

@@ -123,7 +123,9 @@ def _failures(table: TableManifest, records: Records, failed: list[Run]) -> list
 
 
 def gather(manifest: Manifest, records: Records, store: Store) -> Extras:
-    firsts = {table.name: _first_seeds(table, records) for table in manifest.tables}
+    firsts = {
+        table.name: _first_seeds(table.named_for_its_data(), records) for table in manifest.tables
+    }
     extras, room = Extras(), MOST_CURVES
     failed = list(store.runs(TRIALS, where=f"tags.{ERROR_TAG} != ''"))
     for table in manifest.tables:

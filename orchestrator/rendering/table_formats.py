@@ -11,7 +11,7 @@ from rich.text import Text
 
 from orchestrator.rendering import claim_formats
 from orchestrator.rendering.escaping import markdown_grid, markdown_text
-from orchestrator.tables.aggregate import TRANSDUCTIVE, Figure, Table
+from orchestrator.tables.aggregate import TRANSDUCTIVE, VARIANT, Figure, Table
 from trainers.common.words import spreadsheet_text
 from trainers.explain.kinds import SCORES
 
@@ -32,11 +32,20 @@ def cell_text(figure: Figure, decimals: int = 1) -> str:
     partial = figure.seeds < figure.planned_seeds
     remarks = f" ({figure.seeds} of {figure.planned_seeds} seeds)" if partial else ""
     remarks += " (pretrained)" if figure.pretrained else ""
-    remarks += TRANSDUCTIVE if figure.transductive else ""
+    remarks += figure.marks
     if figure.seconds is not None:
         return _time(figure.seconds, figure.seconds_ci95) + remarks
     mean, ci95 = figure.estimate
     return f"{mean:.{decimals}f}" + ("" if ci95 is None else f" ± {ci95:.{decimals}f}") + remarks
+
+
+def _without(marks: str, figure: Figure) -> Figure:
+    """Less what its row's label says."""
+    return replace(
+        figure,
+        variant=figure.variant and VARIANT not in marks,
+        transductive=figure.transductive and TRANSDUCTIVE not in marks,
+    )
 
 
 def _blocks(
@@ -44,8 +53,8 @@ def _blocks(
 ) -> tuple[list[str], list[list[list[str]]]]:
     """Row labels, and for each column ours and then any published: a heading and its cells."""
     rows = list(dict.fromkeys(figure.row for figure in table.figures))
-    marked = {row for row in rows if table.label(row) != row}
-    shown = [replace(x, transductive=False) if x.row in marked else x for x in table.figures]
+    marks = {row: table.marks(row) for row in rows}
+    shown = [_without(marks[each.row], each) for each in table.figures]
     blocks = []
     for column in dict.fromkeys(figure.column for figure in table.figures):
         figures = {figure.row: figure for figure in shown if figure.column == column}
@@ -53,8 +62,11 @@ def _blocks(
         unit = " h" if table.of_times else ""
         if published := {row: f.published + unit for row, f in figures.items() if f.published}:
             block.append(["published", *(text(published.get(row, NOTHING)) for row in rows)])
+        gaps = {row: f"{f.gap:+.1f}" for row, f in figures.items() if f.gap is not None}
+        if table.gaps and gaps:
+            block.append(["gap", *(text(gaps.get(row, NOTHING)) for row in rows)])
         blocks.append(block)
-    return [label(row) + TRANSDUCTIVE * (row in marked) for row in rows], blocks
+    return [label(row) + marks[row] for row in rows], blocks
 
 
 def _lines(rows: list[str], blocks: list[list[list[str]]]) -> list[list[str]]:
@@ -104,6 +116,7 @@ def to_frame(table: Table, text: Callable[[str], str] = str) -> pd.DataFrame:
     lines, scored = [], any(figure.measure in SCORES for figure in table.figures)
     mixed = any(figure.pretrained for figure in table.figures)
     transductive = any(figure.transductive for figure in table.figures)
+    variants = any(figure.variant for figure in table.figures)
     crossing = any(figure.test_dataset not in ("", figure.dataset) for figure in table.figures)
     for figure in table.figures:
         published, _, published_ci95 = (figure.published or "").partition(" ± ")
@@ -130,6 +143,8 @@ def to_frame(table: Table, text: Callable[[str], str] = str) -> pd.DataFrame:
             | ({} if table.of_times else wide)
             | ({"transductive": figure.transductive} if transductive else {})
             | ({"test_dataset": text(figure.test_dataset)} if crossing else {})
+            | ({"variant": figure.variant} if variants else {})
+            | ({"gap": figure.gap} if table.gaps else {})
         )
     return pd.DataFrame(lines)
 

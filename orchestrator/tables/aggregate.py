@@ -7,6 +7,7 @@ import pandas as pd
 
 from orchestrator.manifest import TIMES, Cell, Manifest, TableManifest
 from orchestrator.tables.captions import Interval, caption, is_pretrained, is_transductive, standing
+from orchestrator.tables.comparability import published_for
 from orchestrator.tables.intervals import Estimate, mean_and_interval, over_classes, over_episodes
 from orchestrator.tables.leads import Lead, leads
 from orchestrator.tables.verdicts import Finding, has, judge, observed
@@ -15,6 +16,7 @@ from trainers.data.datasets import is_synthetic
 from trainers.storage.records import EvaluationRecord
 
 TRANSDUCTIVE = " (transductive)"
+VARIANT = " (our variant)"
 LEADING_COLUMNS = ["trial_id", "accuracy", "ci95", "train_seconds", "test_seconds"]
 
 
@@ -45,6 +47,18 @@ class Figure:
     # As the cell's.
     test: str = ""
     test_dataset: str = ""
+    variant: bool = False
+
+    @property
+    def marks(self) -> str:
+        return VARIANT * self.variant + TRANSDUCTIVE * self.transductive
+
+    @property
+    def gap(self) -> float | None:
+        """Our accuracy less the published one, in points."""
+        if self.accuracy is None or not self.published:
+            return None
+        return self.accuracy - float(self.published.partition(" ± ")[0])
 
     @property
     def estimate(self) -> tuple[float | None, float | None]:
@@ -73,11 +87,19 @@ class Table:
     # As `caption`, for each choice of the interval that is shown.
     captions: dict[str, str] = field(default_factory=dict)
     latex_labels: dict[str, str] = field(default_factory=dict)
+    gaps: bool = False
+
+    def marks(self, row: str) -> str:
+        """What holds for a whole row is said once, in its label."""
+        figures = [each for each in self.figures if each.row == row]
+        variant, transductive = (
+            all(x.variant for x in figures),
+            all(x.transductive for x in figures),
+        )
+        return VARIANT * variant + TRANSDUCTIVE * transductive
 
     def label(self, row: str) -> str:
-        """What holds for a whole row is said once, in its label."""
-        marked = all(each.transductive for each in self.figures if each.row == row)
-        return row + TRANSDUCTIVE * marked
+        return row + self.marks(row)
 
 
 def _records(cell: Cell, records: Records) -> list[EvaluationRecord]:
@@ -101,6 +123,7 @@ def _figure(cell: Cell, table: TableManifest, records: Records, planned: int) ->
         transductive=is_transductive(cell),
         test=cell.test,
         test_dataset=cell.datasets[-1],
+        variant=cell.is_variant,
     )
     if not scores:
         return figure
@@ -121,6 +144,8 @@ def _figure(cell: Cell, table: TableManifest, records: Records, planned: int) ->
 
 def compile_table(table: TableManifest, records: Records) -> Table:
     """A cell that has not run reads as missing."""
+    beside = [replace(cell, published=published_for(cell, table)) for cell in table.cells]
+    table = replace(table, cells=beside).named_for_its_data()
     cells = [cell for cell in table.cells if any(cell.evaluations)]
     seeds = max(sum(map(bool, cell.evaluations)) for cell in cells)
     used = [record for cell in cells for record in _records(cell, records)]
@@ -131,7 +156,7 @@ def compile_table(table: TableManifest, records: Records) -> Table:
         for cell in table.cells
     ]
     wide = [each.ci95_classes for each in figures if each.ci95_classes is not None]
-    marked = frozenset(each.row for each in figures if each.transductive)
+    marks = {each.row: each.marks for each in figures if each.marks}
     hardware = sorted({record.hardware for record in used})
     captions = {x: caption(table, cells, seeds, hardware, wide, x) for x in get_args(Interval)}
     return Table(
@@ -141,11 +166,12 @@ def compile_table(table: TableManifest, records: Records) -> Table:
         budget=table.budget,
         figures=figures,
         of_times=cells[0].measure in TIMES,
-        findings=[replace(each, transductive=marked) for each in judge(table, records)],
+        findings=[replace(each, marks=marks) for each in judge(table, records)],
         leads=list(leads(table, records)),
         standing=standing(table, cells, seeds),
         captions=captions,
         latex_labels=table.latex_labels,
+        gaps=table.gaps,
     )
 
 

@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from typing import Literal
 
 from orchestrator.manifest import SPLIT_FOLDERS, TIMES, Cell, DataSummary, TableManifest
+from orchestrator.tables.comparability import comparability, declared_options
 from trainers.common.digests import PIN
 from trainers.common.registry import config_class, methods_that, shipped_methods
 from trainers.config import TIMM, Config
 from trainers.explain.kinds import EPISODES, PCK_RADIUS, QUERIES
-from trainers.options import Option, options_of, show
+from trainers.options import options_of, show
 
 Interval = Literal["seeds", "episodes", "classes", "none"]
 MOST_DECIMALS = 6
-PAPER_BUDGET = "paper"
-# Overrides that leave a run as comparable with the paper as it was.
-NEUTRAL_OVERRIDES = {"device", "precision", "seed", "score_explanations"}
 SCORE_MEANINGS = {
     "coverage": "coverage is the visible parts that lie in a patch",
     "pck": f"pck is the visible parts found within {PCK_RADIUS} of the view's side, and "
@@ -30,10 +28,7 @@ FEW_PHOTOS = (
 PRETRAINED = "A pretrained encoder may have seen the test classes, or these very photos."
 FROM_INIT = "The weights given as init may have seen the test classes."
 TRANSDUCTIVE = "A transductive method sees all of an episode's queries at once; the others do not."
-COMPARABLE = (
-    "Comparable with the paper's figures, given the departures: the data is the full benchmark, "
-    "and the budget is the full one."
-)
+VARIANT = "Our variant of a method is not the one that its paper describes, and reproduces nothing."
 
 
 def is_transductive(cell: Cell) -> bool:
@@ -57,10 +52,6 @@ def _of_all_classes(cell: Cell) -> bool:
     return cell.options.get("test_classes") == "all"
 
 
-def _has_full_size(data: DataSummary) -> bool:
-    return [sum(data.classes), data.images] == data.full_size
-
-
 def _describe(data: DataSummary, by_class: bool) -> str:
     base, validation, novel = data.classes
     classes = f"{base} base, {validation} validation and {novel} novel"
@@ -70,42 +61,10 @@ def _describe(data: DataSummary, by_class: bool) -> str:
         return f"the folder {data.title} ({counts})"
     if data.full_size is None:
         return f"{data.title} creatures, not photos ({counts})"
-    if _has_full_size(data):
+    if data.has_full_size:
         return f"{data.title} ({counts})"
     kind = "sample" if data.images < data.full_size[1] else "variant"
     return f"a {kind} of {data.title} ({counts}; the full set has {data.full_size[1]:,})"
-
-
-def _declared(cell: Cell) -> dict[str, Option]:
-    method = str(cell.options["method"])
-    return options_of(config_class(method)) if method in shipped_methods() else {}
-
-
-def _departing_by_default(cells: list[Cell]) -> set[str]:
-    """Overriding one of these ends a departure, or trades it for another that the caption names."""
-    declared = (each for cell in cells for each in _declared(cell).values())
-    return {each.name for each in declared if each.spec.departs_at(each.default)}
-
-
-def _comparability(table: TableManifest, cells: list[Cell], data: list[DataSummary]) -> str:
-    own = table.own_options is not None or any(each.own for each in data)
-    if own and not any(cell.published for cell in cells):
-        return ""
-    reasons = []
-    if any(each.caveat or not _has_full_size(each) for each in data):
-        reasons.append("the data is not the full benchmark")
-    if table.budget != PAPER_BUDGET:
-        reasons.append(f"the {table.budget} budget trains for less")
-    if table.overrides.keys() - NEUTRAL_OVERRIDES - _departing_by_default(cells):
-        reasons.append("options are overridden")
-    if table.own_options is not None:
-        reasons.append("the sweep file is not a shipped one")
-    if table.cells[0].measure in TIMES:
-        reasons.append("times depend on the hardware and the code")
-    if not reasons:
-        return COMPARABLE if table.citation else ""
-    verdict = "The published runs differ" if own else "Not comparable with the paper's figures"
-    return f"{verdict}: {'; '.join(reasons)}."
 
 
 def _option(cells: list[Cell], name: str, unit: str = "", trained: bool = False) -> str:
@@ -183,18 +142,32 @@ def _differences(cells: list[Cell]) -> str:
     values: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     own: dict[str, None] = {}
     for cell in cells:
-        declared, said = _declared(cell), {x.partition("=")[0] for x in cell.departures}
+        declared, said = declared_options(cell), {x.partition("=")[0] for x in cell.departures}
         for name, value in cell.options.items():
             values[name, cell.column][show(value)] = None
             if name in declared.keys() - options_of(Config).keys() - said:
                 own |= {f"{name}={show(value)}": None} if value != declared[name].default else {}
     varied: dict[str, dict[str, None]] = defaultdict(dict)
     for (name, _), found in values.items():
-        if len(found) > 1 and name != "method":
+        if len(found) > 1 and name not in ("method", "epoch_images"):
             varied[name] |= found
     words = [f"{name} ({' or '.join(found)})" for name, found in varied.items()]
     words += [each for each in own if each.partition("=")[0] not in varied]
     return f"Set differently for some rows: {', '.join(words)}." if words else ""
+
+
+def _rates(cells: list[Cell]) -> str:
+    """Of the rows that train a stage at another rate than `lr`."""
+    found = dict.fromkeys(
+        f"{cell.row} {' then '.join(f'{each:g}' for each in cell.rates)}"
+        for cell in cells
+        if set(cell.rates) - {cell.options["lr"]}
+    )
+    return f"Learning rates, by stage: {'; '.join(found)}." if found else ""
+
+
+def _sources(table: TableManifest, cells: list[Cell]) -> list[str]:
+    return list(filter(None, dict.fromkeys(cell.citation or table.citation for cell in cells)))
 
 
 def _scores(cells: list[Cell]) -> str:
@@ -219,7 +192,7 @@ def standing(table: TableManifest, cells: list[Cell], seeds: int) -> list[str]:
     sentences = [
         "The images are synthetic, so this says nothing about photos." if synthetic else "",
         "The data is only a sample of the benchmark." if sampled else "",
-        _comparability(table, cells, data) if table.citation else "",
+        comparability(table, cells, data) if _sources(table, cells) else "",
         "There is one seed, and another could reorder the rows." if seeds == 1 else "",
         *_warnings(cells),
     ]
@@ -248,7 +221,8 @@ def caption(
     overrides = ", ".join(f"{key}={value}" for key, value in table.overrides.items())
     own = ", ".join(f"{key}={value}" for key, value in (table.own_options or {}).items())
     departures = ", ".join(dict.fromkeys(each for cell in cells for each in cell.departures))
-    published = any(cell.published for cell in cells)
+    published = [cell for cell in cells if cell.published]
+    recipes = ". ".join(dict.fromkeys(cell.recipe for cell in cells if cell.recipe))
     sentences = [
         _what(episodic, classifying, data, of_times),
         _training(episodic),
@@ -261,13 +235,16 @@ def caption(
         FEW_PHOTOS if any(each.own for each in data) and not of_times else "",
         own and f"Options: {own}.",
         overrides and f"Overrides: {overrides}.",
+        recipes and f"Recipes: {recipes}.",
         _differences(cells),
+        _rates(cells),
         f"Hardware: {'; '.join(hardware)}." if hardware else "",
         departures and f"Departures from the paper: {departures}.",
         *_warnings(cells),
         TRANSDUCTIVE if any(map(is_transductive, cells)) else "",
+        VARIANT if any(cell.is_variant for cell in cells) else "",
         table.note,
-        f"Published figures: {table.citation}." if published else "",
-        _comparability(table, cells, data),
+        f"Published figures: {'; '.join(_sources(table, published))}." if published else "",
+        comparability(table, cells, data),
     ]
     return " ".join(filter(None, sentences))

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from orchestrator.manifest import Cell, TableManifest
-from orchestrator.tables.aggregate import TRANSDUCTIVE, Figure, Table
+from orchestrator.tables.aggregate import Figure, Table
 from orchestrator.tables.verdicts import Records
 from trainers.config import TESTED
 from trainers.options import Value, show
@@ -35,7 +35,7 @@ class Trend:
 
 
 def _label(figure: Figure) -> str:
-    return figure.row + TRANSDUCTIVE * figure.transductive
+    return figure.row + figure.marks
 
 
 def _data(table: TableManifest, cell: Cell) -> str:
@@ -80,6 +80,7 @@ def _times(done: list[tuple[Cell, Figure]], records: Records) -> Trend:
 
 
 def trends(table: TableManifest, compiled: Table, records: Records) -> Iterator[Trend]:
+    table = table.named_for_its_data()
     pairs = zip(table.cells, compiled.figures, strict=True)
     done = [(cell, figure) for cell, figure in pairs if figure.accuracy is not None]
     apart = [key for test, key in TESTED.items() if any(x.options.get(test) for x, _ in done)]

@@ -1,7 +1,7 @@
 """Whether the record supports each of a table's claims."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,8 +34,8 @@ class Finding:
     ci95_classes: float | None = None
     # About how many further seeds would decide it. None where that cannot be told, or none would.
     more_seeds: int | None = None
-    # The table's rows that are.
-    transductive: frozenset[str] = frozenset()
+    # What follows the label of each of the table's rows, such as " (transductive)".
+    marks: Mapping[str, str] = field(default_factory=dict)
     # Whether the differences are of single test images, as in classification.
     by_image: bool = False
 

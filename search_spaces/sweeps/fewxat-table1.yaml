@@ -14,6 +14,9 @@ rows:
   - label: FewXAT (Conv-4)
     published_as: FewXAT
     options: {method: fewxat, backbone: conv4}
+  - label: FewXAT as published (Conv-4)
+    published_as: FewXAT
+    options: {method: fewxat, backbone: conv4, recipe: as-published}
   - label: ProtoNet (ResNet-10)
     published_as: ProtoNet
     options: {method: protonet, backbone: resnet10}
@@ -25,6 +28,9 @@ rows:
   - label: FewXAT (ResNet-10)
     published_as: FewXAT
     options: {method: fewxat, backbone: resnet10}
+  - label: FewXAT as published (ResNet-10)
+    published_as: FewXAT
+    options: {method: fewxat, backbone: resnet10, recipe: as-published}
 columns:
   dataset: [mini_imagenet, cifar_fs, fc100, cub]
   shots: [5, 1]
@@ -49,3 +55,17 @@ claims:
   - says: FewXAT beats fixed patches (not a claim of the paper)
     row: FewXAT (ResNet-10)
     against: Centre patches (ResNet-10)
+  - says: FewXAT is within 0.5 of the whole image, or better
+    row: FewXAT as published (Conv-4)
+    against: ProtoNet (Conv-4)
+    margin: 0.5
+  - says: FewXAT beats random patches
+    row: FewXAT as published (Conv-4)
+    against: Random patches (Conv-4)
+  - says: FewXAT is within 0.5 of the whole image, or better
+    row: FewXAT as published (ResNet-10)
+    against: ProtoNet (ResNet-10)
+    margin: 0.5
+  - says: FewXAT beats random patches
+    row: FewXAT as published (ResNet-10)
+    against: Random patches (ResNet-10)

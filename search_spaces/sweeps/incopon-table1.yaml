@@ -14,6 +14,9 @@ rows:
   - {label: MetaOptNet, options: {method: metaoptnet}}
   - {label: ProtoNet, options: {method: protonet}}
   - {label: InCoPoN, options: {method: incopon}}
+  - label: InCoPoN as published
+    published_as: InCoPoN
+    options: {method: incopon, recipe: as-published}
 columns:
   dataset: [cub]
   shots: [5, 1]

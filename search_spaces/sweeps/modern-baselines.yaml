@@ -2,8 +2,8 @@ version: 1
 title: Baselines since 2019, beside ProtoNet and the explainable methods
 note: >-
   Each row trains once on a data set, and is tested at every number of shots. SimpleShot, RFS and TIM
-  score one pretrained encoder, which Meta-Baseline, FEAT, FRN and DeepBDC go on to train, so those
-  four train longer than the rest. InCoPoN alone is given part locations, of its training images.
+  score one pretrained encoder. A method that is pretrained and then trained on episodes trains
+  longer than the rest. InCoPoN alone is given part locations, of its training images.
 # Every row gets the augmentation of InCoPoN's paper.
 options: {rotation: 15}
 rows:

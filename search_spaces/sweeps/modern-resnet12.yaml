@@ -8,6 +8,9 @@ options:
   weight_decay: 5e-4
   schedule: steps
   warmup: 0.02
+  # FRN is pretrained too, as its authors do with this backbone on ImageNet.
+  pretrain_ratio: 1
+  finetune_ratio: 0.5
   # At all 640, a test on tieredImageNet would hold over 40 GB of DeepBDC's matrices.
   bdc_channels: 256
 columns:

@@ -50,13 +50,22 @@ def test_cells_shared_among_tables_train_once():
     assert not any(cell.published for table in planned.manifest.tables for cell in table.cells)
 
 
+def as_published(sweep):
+    return resolve_grids(load_sweep(sweep), load_budget("paper"), {"recipe": "as-published"}, 3)
+
+
+def figure_of(cell, measure="accuracy"):
+    config = cell.configs[0]
+    return published_figure(cell.source, cell.published_row, config, config.dataset, measure)
+
+
 def test_the_real_grids_are_the_papers():
-    grids = resolve_grids(load_sweep("ablations"), load_budget("paper"), {}, seeds=3)
+    grids = as_published("ablations")
     published = {
         (grid.spec.name, cell.row, cell.column): figure
         for grid in grids
         for cell in grid.cells
-        if (figure := published_figure(grid.spec.published, cell.row, cell.configs[0]))
+        if (figure := figure_of(cell))
     }
     assert len(published) == 16 + 4 + 4 + 6
     assert published["fewxat-table2", "without contrastive loss", "FC100 1-shot"] == "35.22"
@@ -68,10 +77,11 @@ def test_the_real_grids_are_the_papers():
 
 def test_every_published_figure_has_its_cell():
     found = set()
-    for grid in resolve_grids(load_sweep("paper"), load_budget("paper"), {}, seeds=1):
+    others = resolve_grids(load_sweep("reproduce"), load_budget("paper"), {}, seeds=1)
+    for grid in as_published("paper") + others:
         for cell, measure in itertools.product(grid.cells, MEASURES[grid.spec.measure]):
-            source, config = grid.spec.published, cell.configs[0]
-            if figure := published_figure(source, cell.published_row, config, measure):
+            # Such a row repeats another under that recipe.
+            if (figure := figure_of(cell, measure)) and "as published" not in cell.row:
                 found.add((grid.spec.name, cell.row, cell.column, measure, figure))
     assert len(found) == len((ROOT / "search_spaces/published.csv").read_text().splitlines()) - 1
     assert found >= {

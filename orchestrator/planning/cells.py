@@ -1,0 +1,112 @@
+"""What a manifest says of each cell and each data set."""
+
+import itertools
+from collections.abc import Iterator
+
+from orchestrator.manifest import MEASURES, SPLIT_FOLDERS, Cell, DataSummary
+from orchestrator.planning.grid import Grid, GridCell
+from orchestrator.planning.published import citation, published_figure
+from trainers.common.registry import is_transductive
+from trainers.config import Config
+from trainers.data.catalog import SPLITS, Catalog
+from trainers.data.datasets import dataset_kind, is_own
+from trainers.explain.kinds import SCORES, scores_of
+from trainers.options import show, spelled
+from trainers.recipes import load_recipe
+from trainers.storage.identity import Evaluation
+from trainers.training.budgets import LENGTHS, Budget
+
+
+def summary_of(catalog: Catalog) -> DataSummary:
+    asked, kind = dataset_kind(catalog.name), dataset_kind(catalog.benchmark)
+    classes = [len(catalog.split(split)) for split in SPLITS]
+    full_size = list(kind.full_size) if kind.full_size else None
+    marked = None if catalog.marked is None else int(catalog.marked.sum())
+    caveats = [
+        catalog.caveat,
+        "" if marked is None else f"parts are marked on {marked:,}",
+        "" if catalog.image_splits is None else SPLIT_FOLDERS,
+    ]
+    return DataSummary(
+        kind.title,
+        catalog.fingerprint,
+        classes,
+        catalog.size,
+        full_size,
+        "; ".join(filter(None, caveats)),
+        is_own(catalog.name),
+        "" if asked.title == kind.title else asked.title,
+    )
+
+
+def _has(config: Config, measure: str, catalogs: dict[str, Catalog]) -> bool:
+    if measure not in SCORES:
+        return measure != "agent" or bool(config.first_stage())
+    parts = [catalogs[name].part_names for name in config.every_dataset if name in catalogs]
+    # The parts that a method has learnt can be checked only against marks of those parts.
+    has_parts = all(parts[-1:]) and not (config.needs_parts and len(set(parts)) > 1)
+    return not config.classifies and measure in scores_of(config.explains_by, has_parts)
+
+
+def _published(cell: GridCell, measure: str, catalog: Catalog | None) -> str | None:
+    """Without a catalog, the cell has no figure of ours for it to stand beside."""
+    config = cell.configs[0]
+    if catalog and not summary_of(catalog).is_the_benchmark:
+        return None
+    benchmark = catalog.benchmark if catalog else config.dataset
+    return published_figure(cell.source, cell.published_row, config, benchmark, measure)
+
+
+def _departures(cell: GridCell, budget: Budget) -> list[str]:
+    """From its recipe where that sets the option, and otherwise from the method's paper."""
+    config, recipe = cell.configs[0], budget.from_recipe(cell.given)
+    if not recipe:
+        return config.departures()
+    as_written = budget.resolve({k: v for k, v in cell.given.items() if k not in recipe}).values()
+    values = config.values()
+    changed = [key for key in recipe if spelled(values[key]) != spelled(as_written[key])]
+    return [f"{key}={show(values[key])}" for key in changed if config.reads(key)] + [
+        each for each in config.departures() if each.partition("=")[0] not in recipe
+    ]
+
+
+def _recipe_in_words(name: str | None) -> str:
+    if not name:
+        return ""
+    recipe = load_recipe(name)
+    differs = f", except that {recipe.differs}" if recipe.differs else ""
+    return f"{recipe.name} follows {recipe.source}{differs}"
+
+
+def _shortened_from(cell: GridCell, budget: Budget, catalog: Catalog | None) -> int | None:
+    if not (catalog and budget.full_length and LENGTHS & cell.given.keys()):
+        return None
+    usual = budget.resolve({key: value for key, value in cell.given.items() if key not in LENGTHS})
+    full, config = catalog.with_epoch(usual), catalog.with_epoch(cell.configs[0])
+    return full.train_episodes if full.train_episodes > config.train_episodes else None
+
+
+def cells_of(
+    grid: Grid, budget: Budget, chosen: dict[Config, Evaluation], catalogs: dict[str, Catalog]
+) -> Iterator[Cell]:
+    spec = grid.spec
+    for cell, measure in itertools.product(grid.cells, MEASURES[spec.measure]):
+        first = cell.configs[0]
+        if not _has(first, measure, catalogs):
+            continue
+        if catalog := catalogs.get(first.dataset):
+            first = catalog.with_epoch(first)
+        yield Cell(
+            cell.row,
+            cell.column if spec.measure == "accuracy" else f"{cell.column}: {measure}",
+            first.values(),
+            _published(cell, measure, catalog),
+            _departures(cell, budget),
+            [chosen[config].id if config in chosen else None for config in cell.configs],
+            measure,
+            is_transductive(first.method),
+            None if cell.source == spec.published else citation(cell.source),
+            _recipe_in_words(first.recipe),
+            [stage.stage_lr for stage in first.every_stage if stage.steps],
+            _shortened_from(cell, budget, catalog),
+        )
