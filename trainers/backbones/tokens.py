@@ -62,7 +62,7 @@ class Tokens:
         # [n, heads, tokens, features]
         queries, keys = (each.float() for each in seen)
         if places[0] is not None:
-            from timm.layers import apply_rot_embed_cat
+            from timm.layers.pos_embed_sincos import apply_rot_embed_cat
 
             turned = apply_rot_embed_cat(keys[:, :, first:], places[0], half=layer.rotate_half)
             keys = torch.cat([keys[:, :, :first], turned], dim=2)
