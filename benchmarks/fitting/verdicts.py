@@ -170,8 +170,7 @@ class Pile:
 
 
 def summary(outcomes: list[Outcome]) -> str:
-    each = Outcome(*map(np.array, zip(*outcomes, strict=True)))
-    columns: dict[str, Any] = each._asdict()
+    columns = {x: np.array([getattr(each, x) for each in outcomes]) for x in Outcome._fields}
     answer, gain, rejected = columns["answer"], columns["gain"], columns["rejected"]
     wrong = np.where(gain >= WORTHWHILE, answer == "no", answer == "yes") & ~np.isnan(gain)
     means = {x: np.ma.masked_invalid(y * 1.0).mean() for x, y in columns.items() if x != "answer"}
@@ -199,7 +198,7 @@ def verdicts(
     objects: Annotated[list[int], typer.Option(help="Of each class, in a draw.")],
     retaken: Annotated[int, typer.Option(help="How many photos of a class get retakes.")],
     draws: int = 10,
-    seed: Annotated[int, typer.Option(help="The thresholds were chosen with 0.")] = 1,
+    seed: Annotated[int, typer.Option(help="The thresholds were chosen with 0 and 1.")] = 2,
 ) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_retakes(labelled_photos(root).classes, retaken, Path(scratch))

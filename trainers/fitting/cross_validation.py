@@ -101,13 +101,11 @@ class CrossValidation:
         if not self.rounds:
             return None
         learner, embedded, labels = self.learner, self.embedded, self.labels
-        rounds = [
-            (torch.from_numpy(np.flatnonzero(x[self.deciders])), learner.deciding(embedded[x]))
-            for x in self.rounds
-        ]
+        masks = list(map(torch.from_numpy, self.rounds))
+        rounds = [(x[self.deciders].nonzero()[:, 0], learner.deciding(embedded[x])) for x in masks]
         boundary, shrinkage = self.solution.boundary(learner, embedded), learner.config.shrinkage
         scores = scores_without(boundary, labels[self.deciders], shrinkage, rounds)
-        nearness = [learner.nearness(embedded[~x], labels[~x], embedded[x]) for x in self.rounds]
+        nearness = [learner.nearness(embedded[~x], labels[~x], embedded[x]) for x in masks]
         found = self._held_out(self.rounds, scores)
         return found._replace(familiarity=found.familiarity + torch.cat(nearness))
 
@@ -128,5 +126,6 @@ class CrossValidation:
             kept = [rng.permutation(x)[: most or (len(x) + 1) // 2] for x in known]
             rows = rows[np.isin(self.objects[rows], np.concatenate(kept))]
             boundary = learner.boundary(self.embedded[rows], self.labels[rows], len(known))
-            scores.append(boundary.scores(learner.deciding(self.embedded[asked])).sum(dim=1))
+            queries = learner.deciding(self.embedded[np.flatnonzero(asked)])
+            scores.append(boundary.scores(queries).sum(dim=1))
         return self._held_out(rounds, scores)

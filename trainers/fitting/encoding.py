@@ -128,7 +128,7 @@ def encode_examples(
         number_of = {x: n for n, x in enumerate(about) if x in parts.points}
         marked = [[number_of[x] for x in files if x in number_of] for files in classes.values()]
         learn_parts(learner, photos, marked)
-    files, copies, sketches, batches = [], [], [], []
+    files, copies, sketches, batches = [], list[bytes](), [], []
     readable = photos.readable(numbers, PHOTOS_A_BATCH, skipped)
     with scoring(learner), Embedder(learner) as embed:
         for batch in shown("Encoding", readable, math.ceil(len(numbers) / PHOTOS_A_BATCH)):

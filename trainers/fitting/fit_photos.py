@@ -26,7 +26,7 @@ from trainers.fitting.progress import working
 from trainers.fitting.verdict.outlook import outlook
 from trainers.fitting.verdict.page import to_html
 from trainers.fitting.verdict.report import Fit, together, warnings_about
-from trainers.fitting.verdict.score import CROSS_VALIDATED, Score, confusion_of
+from trainers.fitting.verdict.score import Score, confusion_of
 from trainers.fitting.verdict.suspects import wrong_answers
 from trainers.methods import make_config
 from trainers.methods.frozen import FrozenLearner
@@ -76,7 +76,7 @@ def fit_examples(
     held_out, files = validation.held_out(), [root / name for name in examples.files]
     fitted = Fitted(learner, examples, Calibration.of(held_out), validation.solution)
     names, sharpness = list(examples.by_class), fitted.calibration.sharpness
-    score = held_out and Score.of(held_out, names, CROSS_VALIDATED)
+    score = held_out and Score.of(held_out, names, cross_validated=True)
     suspects, hard = wrong_answers(held_out, sharpness, files, names) if held_out else ([], [])
     fit = Fit(
         model=outputs.model,

@@ -230,7 +230,7 @@ def test_an_unzipped_folder_keeps_its_parts_and_copies_in_a_class_are_counted(tm
     inner = write_own(tmp_path / "birds" / "birds")
     assert opened(inner.parent).fingerprint == opened(inner).fingerprint
     shutil.copy(inner / "kind 0/1.png", inner / "kind 0/1 (1).png")
-    assert "1 repeated image within a class" in opened(inner).review()[-1]
+    assert "1 twin of other photos in their class" in opened(inner).review()[-1]
     with pytest.raises(Refusal, match="holds the working directory"):
         open_dataset(".", inner, here=inner)
 

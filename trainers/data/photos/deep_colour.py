@@ -35,4 +35,4 @@ def sixteen_bits(image: Any) -> NDArray[np.integer[Any]]:
         return np.asarray(image)
     with Image.open(image.filename) as again:
         again.tile = list(map(_for_the_lower_bits, again.tile))
-        return np.asarray(image).astype(np.uint16) << 8 | np.asarray(again)
+        return np.asarray(np.asarray(image).astype(np.uint16) << 8 | np.asarray(again))

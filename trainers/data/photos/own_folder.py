@@ -1,9 +1,12 @@
 """A user's own folder as a data set, with its splits and its marks of parts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from trainers.common.digests import digest
 from trainers.common.words import counted
@@ -11,11 +14,15 @@ from trainers.data.catalog import SPLITS, Split
 from trainers.data.episodes import USUAL_WAYS
 from trainers.data.photos.class_folders import SPLIT_FOLDERS, plain_name
 from trainers.data.photos.csv_table import NoHeader, naming, plain, read_table
-from trainers.data.photos.file_facts import oddity_notices, remembered
-from trainers.data.photos.images import is_image, oddity
+from trainers.data.photos.file_facts import entry_for, oddity_notices, remembered
+from trainers.data.photos.images import is_image, oddity, taken_at
 from trainers.data.photos.labelled_folder import LabelledFolder, read_folder
 from trainers.data.photos.parts_file import Parts, read_parts
 from trainers.data.photos.photo_catalog import PhotoClass, Photos
+from trainers.data.preprocessing import Preprocessing
+from trainers.data.reading import each_file
+from trainers.data.twins.alignment import SIDE, sketch
+from trainers.data.twins.search import MOST_PHOTOS, Sightings, find_twins
 from trainers.errors import Refusal, unknown
 
 SPLIT_SEED = 7004
@@ -128,14 +135,42 @@ class OwnPhotos(Photos):
             self.notices.append(f"Warning: no marks of parts are read. {refusal}")
             return None
 
-    def _repeats(self) -> list[Path]:
-        firsts: dict[tuple[str, str], int] = {}
-        return [
-            self.files[index]
-            for each in self.classes
-            for index in each.images
-            if firsts.setdefault((each.name, self.facts[index].sha256), index) != index
-        ]
+    def _find_twins(self) -> list[int]:
+        how = Preprocessing(SIDE, SIDE)
+        sketches = each_file(
+            lambda x: sketch(Image.fromarray(self.square(x, how)[0])), range(self.size)
+        )
+        labels = [each.name for each in self.classes for _ in each.images]
+        hashes, times = [x.sha256 for x in self.facts], np.array(each_file(taken_at, self.files))
+        found = find_twins(Sightings(self.files, labels, hashes, np.stack(sketches), times))
+        # A photo in two classes flatters nothing, and has a warning of its own.
+        firsts: dict[tuple[str, int], int] = {}
+        return [firsts.setdefault(key, n) for n, key in enumerate(zip(labels, found, strict=True))]
+
+    @cached_property
+    def twins(self) -> NDArray[np.int64] | None:  # type: ignore[override]
+        if not 0 < self.size <= MOST_PHOTOS:
+            return None
+        sizes = [len(each.images) for each in self.classes]
+        found = np.array(entry_for("twins", self.files, sizes).value(self._find_twins))
+        return found if len(set(found)) < self.size else None
+
+    def _twin_notices(self) -> Iterator[str]:
+        if self.size > MOST_PHOTOS:
+            yield f"Warning: {self.name} is not searched for twins, which stops at {MOST_PHOTOS:,}."
+        if (twins := self.twins) is None:
+            return
+        repeats = np.flatnonzero(twins != np.arange(self.size))
+        yield (
+            f"{self.name} has {counted(len(repeats), 'twin')} of other photos in their class, such "
+            f"as {self.files[repeats[0]]}. No test asks about a twin of its examples."
+        )
+        if (given := self.image_splits) is not None and (
+            seen := int((np.isin(twins, twins[given == 0]) & (given > 0)).sum())
+        ):
+            yield f"{self.name}: that leaves out {counted(seen, 'validation or test photo')}."
+        if alone := [x.name for x in self.classes if len(x.images) > 1 == len({*twins[x.images]})]:
+            yield f"Warning: all photos of {alone[0]!r} show one object, which flatters episodes."
 
     def review(self, by_class: bool = True) -> list[str]:
         by_class = by_class and not self.class_leak
@@ -154,10 +189,6 @@ class OwnPhotos(Photos):
                     f"Warning: {self.name} has no test images of {len(untested)} of its classes"
                     f", such as {untested[0]}. A classification's accuracy says nothing of those."
                 )
-        if repeats := self._repeats():
-            notices.append(
-                f"Warning: {self.name} has {counted(len(repeats), 'repeated image')} within a "
-                f"class, such as {repeats[0]}. To be tested on a copy flatters any method."
-            )
+        notices += self._twin_notices()
         notices += oddity_notices(self.files, remembered("oddities", self.files, oddity))
         return notices + super().review(by_class) + (self.listed.review() if self.listed else [])

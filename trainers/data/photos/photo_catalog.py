@@ -61,6 +61,7 @@ class Photos(Catalog):
             "splits": None if self.image_splits is None else self.image_splits.tolist(),
         }
         particular = [reading] if any(reading.values()) else []
+        particular += [] if self.twins is None else [{"twins": digest(self.twins.tolist())}]
         return digest([classes, self.part_names, parts.hexdigest(), hashes, *unmarked, *particular])
 
     @cached_property

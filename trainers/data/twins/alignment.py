@@ -78,7 +78,7 @@ def _rough_fit(first: Floats, second: Floats) -> tuple[Floats, Floats]:
 
 def _sampled(images: Floats, places: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     """Bilinearly, at [n, 2, points] rows and columns. With which of them lie inside."""
-    inside = ((places >= 0) & (places <= SIDE - 1)).all(axis=1)
+    inside = np.asarray(((places >= 0) & (places <= SIDE - 1)).all(axis=1))
     places = places.clip(0, SIDE - 1.001)
     whole = np.floor(places)
     down, across = (places - whole).swapaxes(0, 1)
@@ -98,7 +98,7 @@ def _best_fit(first: Floats, second: Floats) -> Floats:
     maps = np.tile(np.eye(2, 3, dtype=np.float32), (len(first), 1, 1))
     maps[..., 2] = shifts
     wanted = first[:, kept, kept].reshape(len(first), -1)
-    slopes = np.stack(np.gradient(first, axis=(1, 2)), axis=1)[..., kept, kept]
+    slopes = np.stack([np.gradient(first, axis=x) for x in (1, 2)], axis=1)[..., kept, kept]
     effects = (slopes.reshape(len(first), 2, 1, -1) * grid).reshape(len(first), 6, -1)
     solver = np.linalg.inv(effects @ effects.swapaxes(1, 2) + np.eye(6, dtype=np.float32))
     best = np.zeros(len(first), np.float32)

@@ -32,7 +32,9 @@ class Outlook(NamedTuple):
 def _chances(answers: HeldOut, sharpness: float) -> NDArray[np.float64]:
     """In percent, of the true class. It moves more smoothly than being right does."""
     chances = (sharpness * answers.logits).softmax(dim=-1)
-    return 100 * chances.take_along_dim(answers.truths[:, None], dim=1)[:, 0].double().numpy()
+    return np.asarray(
+        100 * chances.take_along_dim(answers.truths[:, None], dim=1)[:, 0].numpy(), float
+    )
 
 
 def _accuracy(runs: list[HeldOut]) -> float:
