@@ -262,7 +262,7 @@ def test_bad_input_is_refused_before_any_photo_is_encoded(photos, tmp_path):
         "names a .pt file": lambda: fit(photos, out="new"),
         "Did you mean 'patches'": lambda: fit(photos, explain="patch"),
         "mark them on one to five photos": lambda: fit(photos, explain="parts"),
-        "needs a plain vision transformer": lambda: fit(photos, explain="patches", encoder=RESNET),
+        "needs a vision transformer": lambda: fit(photos, explain="patches", encoder=RESNET),
         "timm has no pretrained 'dino'": lambda: fit(photos, encoder="dino"),
         "Unknown option 'ways'": lambda: fit(photos, overrides={"ways": 2}),
         "no weights file": lambda: fit(photos, weights="absent.bin"),

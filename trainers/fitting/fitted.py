@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from trainers.backbones.timm_models import has_tokens
+from trainers.backbones.timm_models import can_hide_tokens
 from trainers.common.registry import config_class, method_names
 from trainers.common.words import say
 from trainers.config import Config
@@ -36,7 +36,7 @@ def config_for(explain: str) -> type[Config]:
 
 def frozen_learner(config: Config, part_names: Sequence[str]) -> FrozenLearner[Any]:
     """Its encoder's weights are yet to be loaded."""
-    config.require_tokens(has_tokens(config.backbone.partition(":")[2]))
+    config.require_tokens(can_hide_tokens(config.backbone.partition(":")[2]))
     if config.needs_parts and not part_names:
         raise Refusal(
             "To explain by parts, mark them on one to five photos. Save the marks in the photos' "

@@ -314,7 +314,8 @@ def test_no_number_of_cores_decodes_more_than_the_bound_at_once(tmp_path, monkey
 
     monkeypatch.setattr(Preprocessing, "square", watched)
     decoded(opened(tmp_path), 25)
-    assert (len(most), max(most) <= 3) == (24, True)
+    # Each is decoded for the search for twins too.
+    assert (len(most), max(most) <= 3) == (48, True)
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,7 @@ def test_what_cannot_work_is_refused():
     resolve = load_budget("quick").resolve
     attempts = {
         "needs a timm: backbone": lambda: frozen("whole_photo", backbone="conv4"),
-        "needs a plain vision transformer": lambda: resolve(
+        "needs a vision transformer": lambda: resolve(
             {"method": "sealed_patches", "backbone": f"timm:{RESNET}"}
         ),
         "must be a multiple of that": lambda: build_learner(frozen(METHODS[1], image_size=100), 0),
