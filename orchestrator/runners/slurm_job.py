@@ -1,6 +1,10 @@
 """A worker as a Slurm job. Its news goes to a file, which the driver reads as it grows."""
 
 import json
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -34,6 +38,19 @@ class News:
         return events
 
 
+def _ending_if_it_fails(requeue: Callable[..., object]) -> Callable[..., None]:
+    """submitit requeues from a signal handler, whose errors would pass for the trial's own."""
+
+    def handler(*arguments: object) -> None:
+        try:
+            requeue(*arguments)
+        except (subprocess.SubprocessError, OSError) as error:
+            # The sweep sees a job that died, and submits it again.
+            sys.exit(f"The job could not be requeued: {error}")
+
+    return handler
+
+
 @dataclass
 class SlurmJob:
     job: Job
@@ -41,6 +58,9 @@ class SlurmJob:
 
     def __call__(self) -> None:
         news = News(self.news)
+        for number in (signal.SIGUSR1, signal.SIGUSR2):
+            if callable(requeue := signal.getsignal(number)):
+                signal.signal(number, _ending_if_it_fails(requeue))
         try:
             run_job(self.job, news.send)
         except Paused:

@@ -1,9 +1,11 @@
 """Running jobs through Slurm. They need no driver: a later one finds them by their names."""
 
+import io
 import os
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from contextlib import redirect_stderr
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +51,8 @@ class _Submitter:
         self.warned: set[str] = set()
         self.furthest: dict[str, float] = {}
         self.refusals = 0
+        # Slurm's words, while it takes no more of this user's jobs.
+        self.no_room = ""
 
     def submit(self, watched: _Watched, alone: bool) -> bool:
         """False if Slurm refuses for now, as it does at a site's limit on a user's jobs."""
@@ -59,6 +63,10 @@ class _Submitter:
             job_name=watched.name,
             signal_delay_s=WARNING_SECONDS,
             stderr_to_stdout=True,
+            # submitit's own would be rejected where a site checks them.
+            wckey=None,
+            # From Slurm 22.05 on, srun does not take the second from its job.
+            srun_args=[f"--{name}={self.options[name]}" for name in ("ntasks", "cpus-per-task")],
             additional_parameters=options | dict(self.options),
         )
         watched.news.file.unlink(missing_ok=True)
@@ -66,15 +74,18 @@ class _Submitter:
         conf = {name: os.environ[name] for name in os.environ.keys() & {"SLURM_CONF"}}
         try:
             # This command may itself be a job, whose settings must not reach the ones it submits.
-            with submitit.helpers.clean_env():
+            # submitit prints each refusal, which a full queue gives at every look.
+            with submitit.helpers.clean_env(), redirect_stderr(io.StringIO()):
                 os.environ.update(conf)
                 watched.submitted = executor.submit(SlurmJob(watched.job, watched.news.file))
         except submitit.core.utils.FailedJobError as error:
-            self.refusals += alone
+            said = " ".join(str(error).split())
+            self.no_room = said if slurm.QUEUE_IS_FULL.search(said) else ""
+            self.refusals += alone and not self.no_room
             if self.refusals >= MOST_SETBACKS:
-                raise Stopped(f"Slurm refuses jobs ({' '.join(str(error).split())})") from error
+                raise Stopped(f"Slurm refuses jobs ({said})") from error
             return False
-        self.refusals = 0
+        self.refusals, self.no_room = 0, ""
         return True
 
     def relay(self, watched: _Watched) -> None:
@@ -113,21 +124,48 @@ class _Submitter:
         return given_up
 
 
+@dataclass
+class _Patience:
+    """Says why jobs wait, and gives up when none of them can start."""
+
+    minutes: float
+    told: set[str] = field(default_factory=lambda: {"None"})
+    stuck_since: float | None = None
+
+    def mind(self, jobs: Collection[slurm.Queued], no_room: str) -> None:
+        reasons = {x.reason for x in jobs if x.state == "PENDING"} if jobs else {no_room} - {""}
+        for reason in sorted(reasons - self.told):
+            say(f"Waiting for Slurm, whose reason is: {reason}.")
+        self.told |= reasons
+        if not (reasons and all(each.is_stuck for each in jobs)):
+            self.stuck_since = None
+            return
+        self.stuck_since = self.stuck_since or time.monotonic()
+        if time.monotonic() - self.stuck_since >= 60 * self.minutes:
+            raise Stopped(
+                f"no job could start for {self.minutes:g} minutes (--wait-minutes). Slurm's "
+                f"reason is: {'; '.join(sorted(reasons))}"
+            )
+
+
 def _watch(job: Job) -> _Watched:
     name = f"fewshot-{job.evaluations[0].trial.chain[0].id}-{digest(str(job.storage.root))[:6]}"
     return _Watched(job, name, News(FOLDER.absolute() / f"{name}.news"))
 
 
 def _await_the_end(waiting: list[_Watched], submitter: _Submitter, limits: Limits) -> None:
+    patience = _Patience(limits.wait_minutes)
     while waiting:
         queued, overdue = slurm.queue(), time.time() - limits.deadline
         ours = {each.name: queued[each.name] for each in waiting if queued and each.name in queued}
         for each in waiting:
             if each.submitted or each.name in ours:
                 submitter.relay(each)
-        running = any(state == "RUNNING" for _, state in ours.values())
+        running = any(each.state == "RUNNING" for each in ours.values())
         if overdue > GRACE_SECONDS or (overdue > 0 and not running):
             raise limits.out_of_time()
+        if queued is not None:
+            patience.mind(ours.values(), submitter.no_room)
         room = MOST_QUEUED - len(ours)
         for each in [x for x in waiting if queued is not None and x.name not in ours]:
             if overdue > 0:
@@ -152,5 +190,5 @@ def run_jobs(
         _await_the_end(waiting, _Submitter(options, handle), limits)
     except (Stopped, KeyboardInterrupt):
         queued = slurm.queue() or {}
-        slurm.cancel(queued[each.name][0] for each in waiting if each.name in queued)
+        slurm.cancel(queued[each.name].id for each in waiting if each.name in queued)
         raise

@@ -1,5 +1,6 @@
 """Sweeps as the jobs of a real Slurm, and on the kind of shared node that Slurm hands out."""
 
+import errno
 import os
 import re
 import shutil
@@ -12,10 +13,15 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from orchestrator.runners.jobs import Event
+from orchestrator.compute.allotment import Request
+from orchestrator.compute.slurm import Queued, job_options
+from orchestrator.runners import slurm_runner
+from orchestrator.runners.jobs import Event, Job
 from orchestrator.runners.slurm_job import News
-from tests.helpers import python, runs_in, start, store_in, sweep, tiny_flags, wait_for
+from tests.helpers import python, runs_in, start, store_in, sweep, tiny, tiny_flags, wait_for
 from tests.services import slurm as real_slurm
+from trainers.storage import Storage
+from trainers.storage.identity import Evaluation
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -102,6 +108,100 @@ def test_a_refused_job_is_offered_again_and_a_cancelled_one_goes_on(slurm, tmp_p
         assert sweep(tmp_path, "one.yaml", *flags, env=env).stdout.count("±") == 1
     assert (tmp_path / "refused").exists()
     assert [run.data.tags["resumed"] for run in runs_in(tmp_path)] == ["true"]
+
+
+def in_front_of(command, folder, line):
+    """The environment in which a line of shell runs before the real command."""
+    (script := folder / "bin" / command).parent.mkdir(exist_ok=True)
+    script.write_text(f'#!/bin/sh\n{line}\nexec {shutil.which(command)} "$@"')
+    script.chmod(0o755)
+    return {"PATH": f"{script.parent}:{os.environ['PATH']}"}
+
+
+@pytest.mark.parametrize("given", [{}, {"wckey": "lab"}], ids=["no wckey", "a wckey"])
+def test_a_job_with_a_whole_node_is_one_task_as_in_its_dry_run(slurm, tmp_path, monkeypatch, given):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", in_front_of("sbatch", tmp_path, 'echo "$@" >>asked')["PATH"])
+    options = job_options(given, Request(1, 0, frozenset()))
+    # Past its deadline, so each task that starts only says so.
+    job = Job([Evaluation(tiny(timed="yes"), "data")], tmp_path, Storage(tmp_path), 1, deadline=0)
+    watched = slurm_runner._watch(job)
+    assert slurm_runner._Submitter(options, print).submit(watched, alone=True)
+    wait_for(lambda: not jobs("pending,running,completing"))
+    assert [each.paused for each in watched.news.fresh()] == [True]
+    dry_run = (tmp_path / "asked").read_text().splitlines()[0]
+    for text in (dry_run, watched.submitted.paths.submission_file.read_text()):
+        assert "--ntasks=1" in text
+        assert re.findall(r"--wckey=(\w+)", text) == list(given.values())
+
+
+def test_a_held_job_ends_the_wait_and_is_found_again_in_a_full_queue(slurm, tmp_path):
+    (tmp_path / "one.yaml").write_text("options: {method: protonet}")
+    command = ["one.yaml", *tiny_flags(), "--slurm=time=30", "--wait-minutes=0"]
+    env = in_front_of("sbatch", tmp_path, 'set -- --hold "$@"')
+    with pytest.MonkeyPatch.context() as patch:
+        # As if the command had been killed.
+        patch.setattr("orchestrator.compute.slurm.cancel", list)
+        said = sweep(tmp_path, *command, env=env, status=1).stderr
+    assert re.search(r"Stopped: .*--wait-minutes.* JobHeldUser", said)
+
+    in_front_of("sbatch", tmp_path, "echo sbatch: error: QOSMaxSubmitJobPerUserLimit >&2; exit 1")
+    assert "1 of them already in its queue" in sweep(tmp_path, *command, env=env, status=1).stderr
+    assert in_the_queue() == []
+    said = sweep(tmp_path, *command, env=env, status=1).stderr
+    assert re.search(r"Stopped: .*--wait-minutes.*QOSMaxSubmitJobPerUserLimit", said)
+
+
+def test_only_reasons_that_will_not_pass_count_against_the_wait():
+    stuck = [
+        *("QOSMaxWallDurationPerJobLimit", "AssocMaxGRESPerJob", "QOSMinGRES", "JobHeldAdmin"),
+        *("launch failed requeued held", "PartitionTimeLimit", "DependencyNeverSatisfied"),
+        *("AssocGrpBillingMinutes", "ReqNodeNotAvail, UnavailableNodes:gpu1"),
+    ]
+    passing = [
+        *("Priority", "Resources", "None", "BeginTime", "Dependency", "QOSMaxJobsPerUserLimit"),
+        *("QOSMaxGRESPerUser", "AssocGrpCPURunMinutesLimit", "QOSGrpCpuLimit"),
+        "ReqNodeNotAvail, Reserved for maintenance",
+        "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority",
+    ]
+    assert [x for x in stuck + passing if Queued("1", "PENDING", x).is_stuck] == stuck
+
+
+@pytest.mark.slow
+def test_a_job_that_cannot_requeue_itself_is_submitted_again(slurm, tmp_path, monkeypatch):
+    def warn_it():
+        wait_for(lambda: any(tmp_path.glob("trials/*/checkpoint.pt")), seconds=900)
+        subprocess.run(["scancel", "--signal=USR2", *in_the_queue()], check=True)
+
+    monkeypatch.setattr("orchestrator.runners.slurm_runner.SETTLING_SECONDS", 0)
+    env = in_front_of("scontrol", tmp_path, '[ "$1" = requeue ] && exit 1')
+    (tmp_path / "one.yaml").write_text("options: {method: protonet}")
+    flags = [*tiny_flags(train_episodes=400, val_every=20), "--slurm=time=30"]
+    with ThreadPoolExecutor() as pool:
+        pool.submit(warn_it)
+        assert sweep(tmp_path, "one.yaml", *flags, env=env).stdout.count("±") == 1
+    first, _ = sorted(tmp_path.glob("slurm-logs/*.out"), key=lambda log: log.stat().st_mtime)
+    assert "could not be requeued" in first.read_text()
+    assert [run.data.tags["resumed"] for run in runs_in(tmp_path)] == ["true"]
+
+
+@pytest.mark.parametrize("place", ["storage", "cache"])
+def test_a_file_system_without_flock_is_refused_at_the_start(slurm, tmp_path, monkeypatch, place):
+    import fcntl
+
+    def flock(file, how, real=fcntl.flock):
+        number = file if isinstance(file, int) else file.fileno()
+        if Path(f"/proc/self/fd/{number}").readlink().is_relative_to(tmp_path / place):
+            raise OSError(errno.ENOSYS, "Function not implemented")
+        real(file, how)
+
+    (tmp_path / place).mkdir()
+    (tmp_path / "one.yaml").write_text("options: {method: protonet}")
+    monkeypatch.setattr(fcntl, "flock", flock)
+    env = {"FEWSHOT_CACHE": str(tmp_path / place)} if place == "cache" else {}
+    command = ["one.yaml", *tiny_flags(), "--slurm=time=1", "--storage=storage"]
+    assert f"{place} has no file locks" in sweep(tmp_path, *command, env=env, status=2).stderr
+    assert (in_the_queue(), list((tmp_path / place).iterdir())) == ([], [])
 
 
 def test_news_survives_a_line_that_a_kill_cut_short(tmp_path):
