@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.planning.limits import MAX_CELLS
 from orchestrator.planning.selection import Filter, canonical
-from orchestrator.planning.sweep_file import Sweep, TableSpec
+from orchestrator.planning.sweep_file import NO_RECIPE, Sweep, TableSpec
 from orchestrator.planning.sweep_schema import Line
 from trainers.config import TESTED, Config
 from trainers.data.datasets import DATA_OPTIONS, dataset_kind
@@ -89,7 +89,8 @@ def _stand_ins(budget: Budget, spec: TableSpec) -> dict[str, str]:
 
 def _applies(row: Line, options: Mapping[str, str], stand_ins: Mapping[str, str]) -> bool:
     """The budget's data set stands in for every other, so it matches any."""
-    return Filter({k: v for k, v in row.where.items() if k not in stand_ins}).matches(options)
+    wanted = {key: values for key, values in row.where.items() if key not in stand_ins}
+    return Filter(wanted).matches(NO_RECIPE | dict(options))
 
 
 def _labelled(

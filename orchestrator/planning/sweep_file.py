@@ -25,8 +25,11 @@ from trainers.common.yaml_text import SUFFIXES, read_yaml
 from trainers.data.benchmarks.kinds import DATASETS
 from trainers.data.datasets import DATA_OPTIONS
 from trainers.errors import Refusal, unknown
+from trainers.options import AUTO
 
 SHIPPED = search_spaces.ROOT / "sweeps"
+# What a row's `where` sees in a table that names none.
+NO_RECIPE = {"recipe": AUTO}
 FILE_OPTIONS = ("init", "recipe")
 
 
@@ -168,9 +171,8 @@ def _table(name: str, title: str, file: SweepFile, base: TableSpec | None) -> Ta
         raise Refusal("where is for rows. It chooses their columns.")
     # An inherited row may well have no place among this file's columns.
     for line in _lines(file.rows):
-        if not any(
-            Filter(line.where).matches(table.options | file.options | x.options) for x in columns
-        ):
+        shared = NO_RECIPE | table.options | file.options
+        if not any(Filter(line.where).matches(shared | x.options) for x in columns):
             raise Refusal(f"the where of {line.label or line.options!r} matches no column.")
     for key in file.options if base else ():
         if any(all(key in line.options for line in lines) for lines in (rows, columns)):

@@ -2,6 +2,8 @@ version: 1
 title: FewXAT against the whole image and other patches
 published: {paper: fewxat, table: 1}
 note: Centre patches are an added control, which the paper does not have.
+# A row as published keeps the crops of the rows that it is compared with. It is left out when the
+# whole table takes a recipe.
 rows:
   - label: ProtoNet (Conv-4)
     published_as: ProtoNet
@@ -16,7 +18,8 @@ rows:
     options: {method: fewxat, backbone: conv4}
   - label: FewXAT as published (Conv-4)
     published_as: FewXAT
-    options: {method: fewxat, backbone: conv4, recipe: as-published}
+    options: {method: fewxat, backbone: conv4, recipe: as-published, min_crop: 0.3}
+    where: {recipe: auto}
   - label: ProtoNet (ResNet-10)
     published_as: ProtoNet
     options: {method: protonet, backbone: resnet10}
@@ -30,7 +33,8 @@ rows:
     options: {method: fewxat, backbone: resnet10}
   - label: FewXAT as published (ResNet-10)
     published_as: FewXAT
-    options: {method: fewxat, backbone: resnet10, recipe: as-published}
+    options: {method: fewxat, backbone: resnet10, recipe: as-published, min_crop: 0.3}
+    where: {recipe: auto}
 columns:
   dataset: [mini_imagenet, cifar_fs, fc100, cub]
   shots: [5, 1]

@@ -6,6 +6,8 @@ note: >-
   makes one update from four episodes, and only the paper budget gives it four times the episodes.
 # Every row gets the augmentation of InCoPoN's paper.
 options: {rotation: 15, backbone: conv4}
+# A row as published keeps the crops of the rows that it is compared with. It is left out when the
+# whole table takes a recipe.
 rows:
   - {label: Baseline++, options: {method: baselinepp}}
   - {label: MatchingNet, options: {method: matchingnet}}
@@ -16,7 +18,8 @@ rows:
   - {label: InCoPoN, options: {method: incopon}}
   - label: InCoPoN as published
     published_as: InCoPoN
-    options: {method: incopon, recipe: as-published}
+    options: {method: incopon, recipe: as-published, min_crop: 0.3}
+    where: {recipe: auto}
 columns:
   dataset: [cub]
   shots: [5, 1]

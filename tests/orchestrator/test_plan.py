@@ -80,8 +80,7 @@ def test_every_published_figure_has_its_cell():
     others = resolve_grids(load_sweep("reproduce"), load_budget("paper"), {}, seeds=1)
     for grid in as_published("paper") + others:
         for cell, measure in itertools.product(grid.cells, MEASURES[grid.spec.measure]):
-            # Such a row repeats another under that recipe.
-            if (figure := figure_of(cell, measure)) and "as published" not in cell.row:
+            if figure := figure_of(cell, measure):
                 found.add((grid.spec.name, cell.row, cell.column, measure, figure))
     assert len(found) == len((ROOT / "search_spaces/published.csv").read_text().splitlines()) - 1
     assert found >= {

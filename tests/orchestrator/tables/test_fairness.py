@@ -151,7 +151,17 @@ def test_automatic_seeds_go_only_to_undecided_cells_and_models_are_ranked_with_t
     assert sorted(re.findall(r"Best model, .* (\d)-shot", said.stderr)) == ["1", "2"]
 
 
-@pytest.mark.parametrize("name", [name for name in shipped_names() if "search" not in name])
+def test_reproduce_compares_rows_with_their_sources_alone():
+    (grid,) = resolve_grids(load_sweep("reproduce"), load_budget("quick"), {}, seeds=1)
+    assert not grid.spec.claims
+    assert all(
+        x.source and x.configs[0].recipe and not x.configs[0].explains_by for x in grid.cells
+    )
+
+
+@pytest.mark.parametrize(
+    "name", [x for x in shipped_names() if not re.search("search|reproduce", x)]
+)
 def test_every_row_of_a_shipped_table_gets_the_same_augmentation(name):
     for grid in resolve_grids(load_sweep(name), load_budget("quick"), {}, seeds=1):
         configs = [cell.configs[0] for cell in grid.cells]

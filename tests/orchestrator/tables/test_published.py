@@ -63,7 +63,7 @@ def published_in(table):
     return {table.label(x.row): x.published for x in table.figures if x.published}
 
 
-def test_only_the_method_as_published_is_called_a_reproduction(table_of):
+def test_only_the_method_as_published_stands_beside_its_figure(table_of):
     table = table_of("fewxat-table1", ["dataset=mini_imagenet", "shots=5", "backbone=conv4"])
     assert published_in(table) == {
         "ProtoNet (Conv-4)": "66.98",
@@ -71,7 +71,7 @@ def test_only_the_method_as_published_is_called_a_reproduction(table_of):
         "FewXAT as published (Conv-4)": "68.32",
     }
     assert "FewXAT (Conv-4) (our variant)" in [line[0] for line in grid_of(table)]
-    assert "Reproductions: FewXAT as published (Conv-4). Comparable, given" in table.caption
+    assert table.caption.endswith(f"given the departures: {'; '.join(published_in(table))}.")
 
 
 @pytest.mark.parametrize("sweep", ["fewxat-table1", "fewxat-table3", "incopon-table3"])

@@ -106,7 +106,7 @@ def test_the_papers_own_settings_are_as_comparable_as_our_defaults():
     settings = {"agent": "paper", "reward": "paper", "logit_scale": "1"}
     options = make_config({"method": "fewxat"} | settings).values()
     cells = [replace(cell("one", ["a", "b"], "78.6"), options=options)]
-    assert "Comparable with the paper's figures" in table(cells, overrides=settings).caption
+    assert "Reproductions: one." in table(cells, overrides=settings).caption
 
 
 def test_labels_stay_text():
