@@ -68,8 +68,9 @@ class Cell:
     citation: str | None = None
     # Its recipe in words, with the source.
     recipe: str = ""
-    # The learning rate of each stage that trains.
+    # The learning rate, and the episodes or batches, of each stage that trains.
     rates: list[float] = field(default_factory=list)
+    steps: list[int] = field(default_factory=list)
     # The episodes of the full budget, if it was made to train for fewer.
     shortened_from: int | None = None
 

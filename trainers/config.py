@@ -158,6 +158,7 @@ class Config:
         most=100_000,
         omitted_at=None,
         affects_pace=False,
+        searchable=False,
     )
     epoch_images: int | None = option(
         None,

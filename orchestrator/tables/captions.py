@@ -72,6 +72,12 @@ def _option(cells: list[Cell], name: str, unit: str = "", trained: bool = False)
     return " or ".join(f"{v:,}{unit}" if isinstance(v, int) else str(v) for v in values)
 
 
+def _lengths(cells: list[Cell]) -> str:
+    """A recipe may give each stage a length of its own."""
+    stages = (x.steps if x.recipe and x.steps else [x.options["train_episodes"]] for x in cells)
+    return " or ".join(dict.fromkeys(" then ".join(f"{n:,}" for n in each) for each in stages))
+
+
 def _what(
     episodic: list[Cell], classifying: list[Cell], data: list[DataSummary], of_times: bool
 ) -> str:
@@ -212,7 +218,7 @@ def caption(
     episodic = [cell for cell in cells if not cell.classifies]
     of_times = cells[0].measure in TIMES
     data = _data_of(table, cells)
-    lengths = [f"{_option(episodic, 'train_episodes')} training episodes"] if episodic else []
+    lengths = [f"{_lengths(episodic)} training episodes"] if episodic else []
     lengths += [f"{_option(classifying, 'epochs')} epochs"] if classifying else []
     untrained = methods_that(lambda x: not x.trains and x.first_stage is Config.first_stage)
     if all(_of_all_classes(cell) or cell.options["method"] in untrained for cell in cells):

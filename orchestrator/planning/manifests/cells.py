@@ -108,5 +108,6 @@ def cells_of(
             None if cell.source == spec.published else citation(cell.source),
             _recipe_in_words(first.recipe),
             [stage.stage_lr for stage in first.every_stage if stage.steps],
+            [stage.steps for stage in first.every_stage if stage.steps],
             _shortened_from(cell, budget, catalog),
         )

@@ -61,6 +61,7 @@ class OnBaseClassifierConfig(DistanceFreeConfig):
         most=100_000,
         omitted_at=None,
         affects_pace=False,
+        searchable=False,
     )
     pretrain_milestones: str | None = option(
         None,
