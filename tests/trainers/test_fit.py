@@ -117,6 +117,7 @@ def test_the_page_shows_a_wrong_label_and_a_resized_copy(photos, browser):
     assert (widths, page.evaluate("document.documentElement.scrollWidth")) == ([160] * 3, 320)
     overflows = "all => all.filter(x => x.scrollWidth > x.clientWidth).length"
     assert page.locator(".scroll").evaluate_all(overflows) == 0
+    assert min(page.locator("tbody th").evaluate_all("all => all.map(x => x.clientWidth)")) > 80
     assert page.locator("p").first.inner_text() == found.summary()[0]
 
 

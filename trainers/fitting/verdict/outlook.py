@@ -68,10 +68,11 @@ def outlook(
     if MOST_MENDED * (100 - score.interval[0]) < WORTHWHILE:
         return Outlook("no", "it is nearly always right already", curve)
     if largest == 1:
-        return Outlook("cannot tell", "that takes three different photos of a class", curve)
-    gain, error = _gain(whole, runs(None), sharpness)
-    if gain > STANDARD_ERRORS * error and LEAST_MENDED * (100 - score.accuracy) >= WORTHWHILE:
-        return Outlook("yes", "it does clearly worse with half of them", curve)
+        return Outlook("cannot tell", "that takes three objects of a class", curve)
+    gain, error = _gain(whole, halves := runs(None), sharpness)
+    is_rising = gain > STANDARD_ERRORS * error and curve[largest] > _accuracy(halves)
+    if is_rising and LEAST_MENDED * (100 - score.accuracy) >= WORTHWHILE:
+        return Outlook("yes", "it does worse with half of them", curve)
     if gain + STANDARD_ERRORS * error < WORTHWHILE and score.groups >= GROUPS_FOR_NO:
         return Outlook("no", "it does about as well with half of them", curve)
-    return Outlook("cannot tell", "any gain is too small to show in so few photos", curve)
+    return Outlook("cannot tell", "these photos show no clear gain, and rule none out", curve)
