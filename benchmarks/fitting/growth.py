@@ -23,8 +23,8 @@ from trainers.data.photos.labelled_folder import read_folder
 from trainers.methods.frozen import regions
 from trainers.methods.whole_photo.learner import WholePhoto
 
-# Photos and classes.
-SIZES = ((200, 100), (1000, 10), (2000, 1000), (10_000, 10))
+# Photos and classes. The first pays for the imports, which would hide the growth.
+SIZES = ((20, 2), (200, 100), (1000, 10), (2000, 1000), (10_000, 10))
 BATCH, FEATURES, COARSE_SIDE = 16, 384, 14
 PROJECTION = torch.randn(
     3 * COARSE_SIDE**2, 3 * FEATURES, generator=torch.Generator().manual_seed(0)

@@ -22,7 +22,7 @@ LABEL_HEADINGS = (
 )
 GROUP_HEADING = "group"
 # Timelapse keeps a photo's folder apart from its name.
-FOLDER_HEADING = "relativepath"
+FOLDER_HEADINGS = ("relativepath", "relative path", "relative_path")
 SEVERAL = "A photo has one class. Keep one, or give the mixture a name of its own."
 
 
@@ -127,7 +127,7 @@ def read_labels(file: Path, images: list[Path], asked: Columns) -> LabelTable:
         classes = spellings.classes_of(label for *_, label in rows)
         known = set(map(plain, classes))
         for line, row, label in rows:
-            name = "/".join(filter(None, [row.get(FOLDER_HEADING), row["image"]]))
+            name = "/".join(filter(None, [*map(row.get, FOLDER_HEADINGS), row["image"]]))
             try:
                 if spellings.lists_classes(label, known):
                     raise Refusal(f"{label!r} names several classes. {SEVERAL}")

@@ -35,8 +35,10 @@ class Labels:
     notices: list[str] = field(default_factory=list)
 
 
-def _names_images(file: Path) -> bool:
-    return bool(IMAGE_NAME.search(file.read_text(encoding="utf-8")))
+def _may_list_classes(file: Path) -> bool:
+    """A labels.csv beside class folders may do no more. It then names no image."""
+    text = file.read_text(encoding="utf-8-sig").strip()
+    return bool(text) and not IMAGE_NAME.search(text)
 
 
 def _tables(
@@ -56,24 +58,21 @@ def _tables(
                 "you have checked them, name it labels.csv."
             )
         else:
+            is_meant = is_named_for_labels(file) and file.suffix.lower() == ".csv"
             try:
                 table = read_labels(file, photos, asked)
             except NoHeader as refusal:
-                # Beside class folders, a labels.csv may be a mere list of the classes.
-                is_meant = is_named_for_labels(file) and file.suffix.lower() == ".csv"
-                if is_meant and (is_needed or _names_images(file)):
+                if is_meant and (is_needed or not _may_list_classes(file)):
                     raise
                 notices.append(f"No labels are read from {refusal}")
                 continue
             if table.labels:
                 tables.append(table)
-                continue
-            if is_named_for_labels(file) and table.notices and _names_images(file):
-                raise Refusal(
-                    f"None of the rows of {file} names a photo here. Correct its paths, or move "
-                    f"it out.\n{table.notices[-1]}"
-                )
-            notices += [f"{file} labels none of the photos.", *table.notices]
+            elif is_meant and not (table.notices and _may_list_classes(file)):
+                fault = f"{file} labels none of the photos. Correct it, or move it out."
+                raise Refusal("\n".join([fault, *table.notices]))
+            else:
+                notices += [f"{file} labels none of the photos.", *table.notices]
     return tables, notices
 
 
