@@ -10,6 +10,7 @@ from trainers.data import datasets
 from trainers.data.cache import decoded
 from trainers.data.preprocessing import Preprocessing
 from trainers.device.survey import EMULATED
+from trainers.methods import require_read
 from trainers.options import Value, show
 from trainers.storage.identity import Evaluation, Trial
 from trainers.storage.records import Point
@@ -41,6 +42,8 @@ def train_trial(
     given = {key: show(value) for key, value in (options or {}).items()}
     chosen = load_budget(budget, has_data=data is not None or datasets.names_own([given]))
     config = chosen.resolve(given)
+    for name in given:
+        require_read(name, [config])
     require_writable(Path(out), "Choose another with --out.")
     require_locks(Path(out), "Choose another with --out.")
     folder = Path(data or datasets.DEFAULT_FOLDER).absolute()
