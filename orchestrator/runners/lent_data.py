@@ -44,7 +44,7 @@ def _lent_pixels(source: Source, how: Preprocessing) -> Decoded:
 def _lend_facts(source: Source) -> dict[str, Any]:
     catalog = _lent(source)
     plain = ("name", "part_names", "classes", "size", "caveat", "marked", "image_splits")
-    return {name: getattr(catalog, name) for name in plain} | {"_bits": catalog.bits}
+    return {name: getattr(catalog, name) for name in (*plain, "twins")} | {"_bits": catalog.bits}
 
 
 def _lend_piece(source: Source, how: Preprocessing, rows: slice) -> list[NDArray[Any]]:
