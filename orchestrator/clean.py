@@ -42,8 +42,7 @@ def clean(
             stored, logged = (decimal(some[x].sum()) for x in ("storage_bytes", "mlflow_bytes"))
             count = counted(len(some), "trial")
             print(f"{meaning}: {count}, {stored} in {storage} and {logged} in MLflow.")
-    cache = f"{decimal(DISK.bytes_in(cache_root()))} in {cache_root()}"
-    print(f"The cache, which can be deleted between sweeps: {cache}.")
+    print(f"The cache: {decimal(DISK.bytes_in(cache_root()))} in {cache_root()}.")
     if "unneeded" in set(trials["state"]):
         print("Nothing was deleted. --delete frees those models. Their scores stay in MLflow.")
     elif "freed" not in set(trials["state"]):

@@ -277,22 +277,22 @@ class Store:
         if (before := experiment.tags.get(DATABASE_TAG)) == str(file):
             return
         is_beside_it = before and Path(before).name != file.name
-        for run in self.runs(experiment.name, ViewType.ALL):
-            uri = run.info.artifact_uri
-            if uri.startswith("file:") and (is_beside_it or not self._lies_within(run.info)):
+        own = self._artifact_root(experiment.experiment_id)
+        for uri in (run.info.artifact_uri for run in self.runs(experiment.name, ViewType.ALL)):
+            if uri.startswith("file:") and (is_beside_it or not uri.startswith(own)):
                 with suppress(OSError):
                     (local_path(uri).parent / SHARED).touch()
-        self.client.set_experiment_tag(experiment.experiment_id, DATABASE_TAG, str(file))
+        if os.access(file, os.W_OK):
+            self.client.set_experiment_tag(experiment.experiment_id, DATABASE_TAG, str(file))
 
-    def _lies_within(self, run: RunInfo) -> bool:
-        root = self.client.get_experiment(run.experiment_id).artifact_location
-        return bool(run.artifact_uri.startswith(f"{root.rstrip('/')}/"))
+    def _artifact_root(self, experiment_id: str) -> str:
+        return f"{self.client.get_experiment(experiment_id).artifact_location.rstrip('/')}/"
 
     def owns_artifacts(self, run: RunInfo) -> bool:
         """Whether they are this store's alone."""
         uri = run.artifact_uri
         is_shared = uri.startswith("file:") and (local_path(uri).parent / SHARED).exists()
-        return self._lies_within(run) and not is_shared
+        return not is_shared and uri.startswith(self._artifact_root(run.experiment_id))
 
     def as_user_of(self, storage: Storage) -> Storage:
         """Under a name that lasts if the two move together, and that no copy of this alone has."""

@@ -1,5 +1,6 @@
 """A result stays until its replacement is whole."""
 
+import itertools
 import shutil
 
 import pytest
@@ -51,6 +52,25 @@ def test_a_killed_redo_leaves_the_old_result_and_a_repeat_finishes_it(folder, po
     assert scores() == before
     assert not list(folder.glob("trials/again/*/*.pt"))
     assert "0 to train" in sweep(folder, "mine.yaml", *FLAGS, "--dry-run").stdout
+
+
+@pytest.mark.slow
+def test_a_redo_of_two_stages_survives_a_kill_at_every_write(folder):
+    (folder / "mine.yaml").write_text("options: {method: simpleshot}")
+    sweep(folder, "mine.yaml", *FLAGS)
+    before = scores()
+    for point in itertools.count():
+        with killed_at(point) as dead:
+            sweep(folder, "mine.yaml", *FLAGS, "--redo=method=simpleshot")
+        assert scores() == before
+        sweep(folder, "mine.yaml", *FLAGS)
+        runs = runs_in(folder)
+        assert [(x.info.status, "redo" in x.data.tags) for x in runs] == [("FINISHED", False)] * 3
+        for run in runs:
+            assert len({each.read_bytes() for each in models_of(folder, run)}) == 1
+        if not dead:
+            break
+    assert point > 20
 
 
 @pytest.mark.slow

@@ -99,9 +99,12 @@ def read(entry: str, beside: Path = Path()) -> Plugin:
         seen.add(name := waiting.pop())
         home = folder if _files_of(folder, name) else Path.cwd()
         for path in _files_of(home, name):
-            if (size := size + path.stat().st_size) > MAX_BYTES:
-                raise Refusal(f"The plugin {entry} is over the limit of {MAX_BYTES:,} bytes.")
-            source = path.read_bytes().replace(b"\r\n", b"\n")
+            try:
+                if (size := size + path.stat().st_size) > MAX_BYTES:
+                    raise Refusal(f"The plugin {entry} is over the limit of {MAX_BYTES:,} bytes.")
+                source = path.read_bytes().replace(b"\r\n", b"\n")
+            except OSError as error:
+                raise Refusal(f"Cannot read the plugin {path}: {error.strerror}.") from error
             sources[path.relative_to(home).as_posix()] = source
             waiting |= _imports(source, path)
     return Plugin(module, folder, sources)
