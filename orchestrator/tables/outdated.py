@@ -1,7 +1,6 @@
 """Which of a table's figures came from other code than today's. It imports no plugin."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.manifest import Cell, TableManifest
@@ -15,17 +14,14 @@ from trainers.storage.identity import Evaluation, saved_config
 
 
 def plugins_today(file: Path | None, store: Store) -> set[str] | None:
-    """All that a sweep file's plugins go by in the store. None without a file to ask."""
+    """All that a sweep file's plugins go by in the store. None if one of the files is absent."""
+    if file is None:
+        return None
     try:
-        entries = load_sweep(str(file)).plugins if file else None
+        found = [plugins.read(entry, beside) for entry, beside in load_sweep(str(file)).plugins]
     except Refusal:
         return None
-    found = set[str]()
-    for entry, beside in entries or ():
-        # One that can no longer be read is not what ran.
-        with suppress(Refusal):
-            found |= digests_of(plugins.read(entry, beside), store)
-    return None if entries is None else found
+    return {digest for each in found for digest in digests_of(each, store)}
 
 
 def _has_its_id(cell: Cell, seed: int, table: TableManifest) -> bool:
