@@ -90,7 +90,7 @@ def test_a_trial(kept, tmp_path, damage):
         return [row[key] for key in ("trial_id", "accuracy", "ci95", "val_accuracy", "best_step")]
 
     kinds = each_file_in_turn(kept, damage, outcome, ["trials/*/evaluation-*"])
-    assert kinds == {"decoded", "hashes", "model", "training", "evaluation"}
+    assert kinds == {"decoded", "hashes", "twins", "oddities", "model", "training", "evaluation"}
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
