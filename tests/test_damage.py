@@ -140,6 +140,7 @@ def test_an_edited_photo_leaves_no_old_cache_behind(kept, tmp_path):
     assert sorted(path.parent.name for path in kept.glob("cache/derived*/*/*")) == [
         "decoded",
         "hashes",
+        "twins",
     ]
 
 
