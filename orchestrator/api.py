@@ -228,8 +228,8 @@ def _recalled(
     from orchestrator.tracking.mlflow_store import Store
 
     names = (snapshot := Snapshot(Store())).names
-    stored = names.manifests(sources)
-    manifest = recall(sweep, stored, budget, given, _pairs(only), seeds, names.find)
+    stored, name_of = names.as_seen_from(sources)
+    manifest = recall(sweep, stored, budget, given, _pairs(only), seeds, name_of)
     if file and (ran_from := names.file_of(manifest.sweep)) not in (None, file):
         say(f"These tables ran from {ran_from}, which is no longer there.")
     return snapshot, manifest

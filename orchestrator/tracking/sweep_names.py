@@ -8,7 +8,7 @@ import itertools
 import json
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -152,12 +152,25 @@ class Names:
         is_only_a_name = file.parent == Path() and not file.exists()
         return file.stem if is_only_a_name or file.stem.lower() not in self.known else str(file)
 
-    def manifests(self, sources: Sources) -> list[Manifest]:
-        """Less those that an earlier release recorded for other files with these files' names."""
-        others: list[TableManifest] = []
+    def as_seen_from(self, sources: Sources) -> tuple[list[Manifest], Callable[[Path], str]]:
+        """The stored manifests, and each file's name among them.
+
+        Of the tables that an earlier release kept under a file's name, it sees those that it could
+        have made.
+        """
+        names, renamed = dict[Path, str](), dict[int, str]()
         for file, spec in sources.tables.items():
             earlier = self._of_unknown_files(spec.name)
-            if file.parent != Path.cwd().resolve() and any(_could_make(spec, x) for x in earlier):
-                others += [each for each in earlier if not _could_make(spec, each)]
-        left_out = set(map(id, others))
-        return [each for _, each in self.stored if left_out.isdisjoint(map(id, each.tables))]
+            if not (own := [each for each in earlier if _could_make(spec, each)]):
+                continue
+            is_known = self._at(file) or self._gone(file)
+            names[file] = self.find(file) if is_known else self._new_name(file, spec)
+            if names[file] != spec.name or file.parent != Path.cwd().resolve():
+                # No file has the empty name.
+                renamed |= dict.fromkeys(map(id, earlier), "")
+                renamed |= dict.fromkeys(map(id, own), names[file])
+        manifests = [
+            replace(each, tables=[replace(x, name=renamed.get(id(x), x.name)) for x in each.tables])
+            for _, each in self.stored
+        ]
+        return manifests, lambda file: names.get(file.resolve()) or self.find(file)

@@ -72,12 +72,12 @@ def test_tables_that_were_stored_by_their_files_name_alone_go_to_the_right_files
     (latest, *_) = store.runs(TABLES)
     store.client.delete_tag(latest.info.run_id, FILES_TAG)
     (folder / "sweep.yaml").unlink()
-    assert [shown(f"{x}/sweep.yaml")[1] for x in ("birds", "cars")] == [0.01, 0.02]
-    sweep(folder, "birds/sweep.yaml", *FLAGS)
-    assert [shown(f"{x}/sweep.yaml") for x in ("birds", "cars")] == [
-        ("birds-sweep", 0.01),
-        ("sweep", 0.02),
-    ]
+    for repeated in ("mine.yaml", "cars/sweep.yaml", "birds/sweep.yaml"):
+        sweep(folder, repeated, *FLAGS)
+        assert [shown(f"{x}/sweep.yaml") for x in ("birds", "cars")] == [
+            ("birds-sweep", 0.01),
+            ("sweep", 0.02),
+        ]
 
 
 def test_a_table_says_when_its_methods_revision_has_changed(folder, monkeypatch):
