@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import PureWindowsPath
 from typing import Any
@@ -21,6 +21,7 @@ ROOTED = re.compile(r"(~\w*|\.\.?|[A-Za-z]:)?[/\\]+[\w.]")
 
 def _paths(bundle: Bundle) -> Iterator[str]:
     tables, trials = bundle.manifest.tables, bundle.trials
+    options: Mapping[str, object]
     for options in (
         *(each for table in tables for each in (table.overrides, table.own_options or {})),
         *(cell.options for table in tables for cell in table.cells),

@@ -8,9 +8,11 @@ from functools import reduce
 from pathlib import Path
 
 from orchestrator.manifest import Manifest, TableManifest
-from orchestrator.planning.selection import Filter, check_keys, spelled
-from orchestrator.planning.sweep_file import SUFFIXES, load_sweep, shipped_names
+from orchestrator.planning.selection import Filter, check_keys
+from orchestrator.planning.sweep_file import load_sweep, shipped_names
+from trainers.common.yaml_text import SUFFIXES
 from trainers.errors import Refusal
+from trainers.options import spelled
 
 
 def _key(table: TableManifest) -> tuple[str, bool]:

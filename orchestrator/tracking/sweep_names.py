@@ -15,12 +15,12 @@ from pathlib import Path
 from mlflow.entities import Run, RunTag
 
 from orchestrator.manifest import Manifest, TableManifest
-from orchestrator.planning.selection import spelled
 from orchestrator.planning.sources import Sources, content_of
 from orchestrator.planning.sweep_file import TableSpec, shipped_names
 from orchestrator.tracking.mlflow_store import IMPORTED_TAG, Store, long_tags, read_long_tags
 from trainers.common.formats import check_format
 from trainers.data.datasets import DATA_OPTIONS, is_own
+from trainers.options import spelled
 
 FILES_TAG = "record.files"
 FILES_FORMAT = 1
