@@ -21,15 +21,15 @@ ROOTED = re.compile(r"(~\w*|\.\.?|[A-Za-z]:)?[/\\]+[\w.]")
 
 def _paths(bundle: Bundle) -> Iterator[str]:
     tables, trials = bundle.manifest.tables, bundle.trials
-    options: Mapping[str, object]
-    for options in (
+    everywhere: list[Mapping[str, object]] = [
         *(each for table in tables for each in (table.overrides, table.own_options or {})),
         *(cell.options for table in tables for cell in table.cells),
         *(trial.options for trial in trials),
         *(record.options for trial in trials for record in trial.evaluations),
         # A label has a path as it was typed, and the options have an init as an absolute one.
         *(_typed(label) for table in tables for x in table.cells for label in (x.row, x.column)),
-    ):
+    ]
+    for options in everywhere:
         for name, value in options.items():
             if isinstance(value, str) and (name in FILE_OPTIONS or ROOTED.match(value)):
                 yield re.sub(f"{PIN}[0-9a-f]{{16}}$", "", value)
