@@ -1,6 +1,5 @@
 """The files of a fit. They replace an earlier fit's together, and never anything else."""
 
-import glob
 import os
 import signal
 import threading
@@ -9,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from trainers.common.files import atomic, require_writable
+from trainers.common.files import DRAFT, atomic, require_writable
 from trainers.errors import Refusal
 from trainers.fitting.album import album_beside, is_album
 from trainers.storage.tensor_files import from_bytes
@@ -26,13 +25,22 @@ def _is_page(stored: bytes) -> bool:
     return f'<meta name="generator" content="{GENERATOR}">'.encode() in stored
 
 
+def _drop_leftovers(path: Path) -> None:
+    """Of a fit that was killed."""
+    for each in path.parent.glob(".*"):
+        if (draft := DRAFT.fullmatch(each.name)) and draft[1] == path.name:
+            each.unlink(missing_ok=True)
+
+
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
     """Ctrl-C, or a request to end, takes effect after the block."""
     caught: list[int] = []
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    before = {x: signal.signal(x, lambda number, _: caught.append(number)) for x in numbers}
+    # A handler that was not set from Python could not be put back.
+    ours = [x for x in numbers if signal.getsignal(x) is not None]
+    before = {x: signal.signal(x, lambda number, _: caught.append(number)) for x in ours}
     try:
         yield
     finally:
@@ -66,9 +74,7 @@ class Outputs(NamedTuple):
         try:
             with ExitStack() as afterwards, ExitStack() as drafts:
                 for path, content in zip(self, (model, page, album), strict=True):
-                    # Left by a fit that was killed.
-                    for stale in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
-                        stale.unlink(missing_ok=True)
+                    _drop_leftovers(path)
                     with drafts.enter_context(atomic(path, durable=False)).open("wb") as stream:
                         stream.write(content)
                         stream.flush()

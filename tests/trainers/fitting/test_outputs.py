@@ -132,7 +132,7 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_fit_whole(fit, photos, monk
 def test_an_interrupt_while_the_files_are_swapped_leaves_them_all_new(fit, photos, monkeypatch):
     fit("new")
     before, replace = outputs(), Path.replace
-    Path(".model.pt.0a1b.partial").touch()
+    Path(f".model.pt.{'0' * 32}.partial").touch()
 
     def interrupted(draft, path):
         if "model" in path.name:

@@ -50,7 +50,7 @@ def read_splits(file: Path, classes: Iterable[str]) -> dict[str, Split]:
             if splits.setdefault(name, split) != split:
                 raise Refusal(f"line {line}: {name!r} is already in {splits[name]}. Keep one.")
         if not splits:
-            raise Refusal("it lists no class. Add a line for each, or delete the file.")
+            raise Refusal("it lists no class. Add a line for each, or move the file away.")
     return splits
 
 

@@ -63,7 +63,8 @@ def outlook(
     # A smaller last step would show only noise.
     curve = {size: _accuracy(runs(size)) for size in CURVE_SIZES if size <= 0.6 * largest}
     curve[largest] = _accuracy([whole])
-    if len(validation.deciders) < len(validation.objects):
+    labels = validation.labels
+    if (labels[validation.deciders].bincount() < labels.bincount()).all():
         return Outlook("no", f"only {len(validation.deciders):,} of them decide", curve)
     if MOST_MENDED * (100 - score.interval[0]) < WORTHWHILE:
         return Outlook("no", "it is nearly always right already", curve)
