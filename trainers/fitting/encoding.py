@@ -20,7 +20,7 @@ from trainers.data.photos.file_facts import Facts, bits_notice, facts_about, sha
 from trainers.data.photos.images import shown_size, taken_at
 from trainers.data.photos.parts_file import Parts, read_parts
 from trainers.data.reading import try_each
-from trainers.data.twins.alignment import sketch
+from trainers.data.twins.alignment import SIDE, sketch
 from trainers.data.twins.joining import Groups
 from trainers.data.twins.search import MOST_PHOTOS, Sightings, find_twins
 from trainers.data.views import Views
@@ -128,22 +128,31 @@ def encode_examples(
         number_of = {x: n for n, x in enumerate(about) if x in parts.points}
         marked = [[number_of[x] for x in files if x in number_of] for files in classes.values()]
         learn_parts(learner, photos, marked)
-    files, copies, sketches, batches = [], list[bytes](), [], []
+    files, copies = list[Path](), list[bytes]()
+    # Filled in place. Pieces kept between a batch's large tensors stop their memory being reused.
+    sketches, embedded = np.empty((len(numbers), SIDE, SIDE), np.uint8), torch.empty(0)
     readable = photos.readable(numbers, PHOTOS_A_BATCH, skipped)
     with scoring(learner), Embedder(learner) as embed:
         for batch in shown("Encoding", readable, math.ceil(len(numbers) / PHOTOS_A_BATCH)):
-            batches.append(embed(photos.test_views(batch)).as_support.cpu())
-            files += [photos.files[image] for image in batch]
+            made = embed(photos.test_views(batch)).as_support
+            embedded = embedded if files else torch.empty(len(numbers), *made.shape[1:])
+            rows = slice(len(files), len(files) + len(batch))
             squares = [photos.square(image)[0] for image in batch]
+            embedded[rows], sketches[rows] = (
+                made.cpu(),
+                [sketch(Image.fromarray(x)) for x in squares],
+            )
+            files += [photos.files[image] for image in batch]
             copies += map(small_copy, squares)
-            sketches += [sketch(Image.fromarray(each)) for each in squares]
     require_classes({c: [x for x in classes[c] if x not in skipped] for c in classes}, root)
     cached = len(files) - embed.encoded
     say(f"Encoded {counted(embed.encoded, 'photo')}; {cached:,} came from the cache.")
     facts, sizes, times = map(list, zip(*map(about.__getitem__, files), strict=True))
-    embedded, labels = torch.cat(batches), [label_of[path] for path in files]
+    embedded, labels = embedded[: len(files)], [label_of[path] for path in files]
     hashes, features = [x.sha256 for x in facts], learner.characteristic(embedded).flatten(1)
-    seen = Sightings(files, labels, hashes, np.stack(sketches), np.array(times), features.numpy())
+    seen = Sightings(
+        files, labels, hashes, sketches[: len(files)], np.array(times), features.numpy()
+    )
     objects = find_twins(seen, partial(shown, "Finding twins"))
     examples = Examples(
         labels=labels,

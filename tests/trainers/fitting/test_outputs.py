@@ -140,8 +140,11 @@ def test_an_interrupt_while_the_files_are_swapped_leaves_them_all_new(fit, photo
         return replace(draft, path)
 
     monkeypatch.setattr(Path, "replace", interrupted)
+    # A test run that was started in the background ignores it.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         fit(photos)
+    signal.signal(signal.SIGINT, inherited)
     assert {name: x == before.get(name) for name, x in outputs().items()} == dict.fromkeys(
         before, False
     )
