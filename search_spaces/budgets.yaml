@@ -49,6 +49,9 @@ quick:
     # This sharpness gives the pretrained encoder about its least loss on validation episodes.
     - when: {method: [meta_baseline], backbone: [conv4]}
       options: {sharpness: 20}
+    # From scratch, FRN learns too slowly for so few episodes.
+    - when: {method: [frn], backbone: [conv4]}
+      options: {pretrain_ratio: 1, finetune_ratio: 0.5, shrink_cells: yes, sharpness: 64}
     # On the other data sets, it validates no better than the default.
     - when: {method: [centre_patches], backbone: [conv4], dataset: [cub]}
       options: {logit_scale: 0.005}

@@ -42,7 +42,7 @@ def test_a_bundle_rebuilds_its_committed_tables(folder, tmp_path):
         ({"method": "incopon"}, "detector_lr", 0.01, None),
         ({"method": "baselinepp"}, "cosine_scale", 10, 2),
         ({"method": "matchingnet"}, "cosine_scale", 10, 100),
-        ({"method": "deepbdc"}, "finetune_lr", 0.001, None),
+        ({"method": "frn"}, "sharpness", 64, 1),
         ({"method": "metaoptnet"}, "svm_c", 1, 0.1),
         ({"method": "centre_patches", "dataset": "cub"}, "logit_scale", 0.005, None),
     ],

@@ -15,6 +15,8 @@ options:
   logit_scale: 0.000625
   pretrain_ratio: 0
   finetune_ratio: 1
+  shrink_cells: auto
+  sharpness: 1
 full_length: {train_epochs: 800, val_every: 300}
 special_cases:
   - when: {method: [protonet], test_shots: [1]}

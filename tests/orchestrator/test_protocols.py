@@ -133,11 +133,12 @@ def planned(name, budget, data=Path(), **flags):
     return make_plan(load_sweep(str(name)), load_budget(budget), data, **flags)
 
 
-def test_the_two_sweeps_share_their_trainings_and_one_pretraining():
+def test_the_two_sweeps_share_their_trainings_and_pretrainings():
     modern, crossing = (planned(name, "demo") for name in ("modern-baselines", "cross-domain"))
     trials = trials_of(modern.evaluations)
     assert {each.id for each in trials_of(crossing.evaluations)} == {each.id for each in trials}
-    assert [each.config.method for each in trials].count("base_classifier") == 1
+    stages = [each.config for each in trials if each.config.method == "base_classifier"]
+    assert [each.conv4_features for each in stages] == ["map", "peaks"]
     (table,) = crossing.manifest.tables
     assert {cell.column for cell in table.cells} == {
         f"synthetic to synthetic dusk {shots}-shot" for shots in (1, 5)
