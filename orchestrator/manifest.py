@@ -170,7 +170,10 @@ class TableManifest:
 
     def completed_by(self, older: "TableManifest") -> "TableManifest":
         """With the cells that only `older` selected, if it is the same table on the same data."""
-        same_data = all(self.data.get(name, data) == data for name, data in older.data.items())
+        same_data = all(
+            self.data.get(name, data).fingerprint == data.fingerprint
+            for name, data in older.data.items()
+        )
         if older.definition != self.definition or not same_data:
             return self
         # By name, since a bundle's table has only the cells that were selected.

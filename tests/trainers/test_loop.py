@@ -130,7 +130,7 @@ def test_the_command_ends_with_a_line_of_json(tmp_path):
         ("lr=0,001", "such as 0.5 or 1e-3"),
         ("lr=nan", "such as 0.5 or 1e-3"),
         ("ways=1", "at least 2"),
-        ("backbone=resnet", "Did you mean 'resnet12' or 'resnet18' or 'resnet50'?"),
+        ("backbone=resnet", "Did you mean 'resnet10' or 'resnet12' or 'resnet18'?"),
         ("alpha=1", "option of fewxat"),
         ("dataset=cub", "cub was not found"),
     ],

@@ -225,3 +225,15 @@ def test_an_option_that_no_selected_trial_reads_is_refused(table_of, tmp_path, t
 def test_an_option_that_has_a_use_is_not(table_of, tmp_path, text, flags):
     (tmp_path / "mine.yaml").write_text(text)
     assert table_of(tmp_path / "mine.yaml", **flags).figures[0].accuracy == 75
+
+
+def test_a_table_that_is_run_in_parts_keeps_what_each_part_found_of_its_data(monkeypatch):
+    def part(dataset, **copy):
+        catalogs = {dataset: Counted(dataset, **copy)}
+        monkeypatch.setattr("orchestrator.planning.plan.open_datasets", lambda *_: catalogs)
+        only = [f"dataset={dataset}", "method=protonet", "backbone=conv4", "shots=5"]
+        return make_plan(load_sweep("fewxat-table1"), PAPER, Path(), only=only).manifest.tables[0]
+
+    joined = part("fc100").completed_by(part("cub", benchmark="cub_cropped"))
+    found = {x.column: x.published for x in compile_table(joined, {}).figures[:8:2]}
+    assert (found["FC100 5-shot"], found["cropped CUB 5-shot"]) == ("48.74", None)
