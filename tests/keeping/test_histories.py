@@ -50,7 +50,7 @@ class History:
 
     def train(self):
         options = (f"{key}={value}" for key, value in SIZE.items())
-        said = train(self.folder, *options, f"lr={self.rng.choice(RATES)}")
+        said = train(self.folder, *options, f"lr={self.written[self.rng.choice(FILES)]}")
         self.trained.add(Path(json.loads(said.stdout)["model"]).relative_to(self.folder))
 
     def register(self):
@@ -124,5 +124,10 @@ def test_every_model_that_is_referred_to_loads_and_every_table_rebuilds(folder, 
         getattr(history, action)()
         monkeypatch.chdir(history.folder)
         history.check()
+    # So that whatever is left is needed only by what is not a table.
+    for file in FILES:
+        history.written[file] = 0.05
+        write_sweep(history.folder / file, 0.05)
+        history.sweep(file=file)
     history.clean()
     history.check()
