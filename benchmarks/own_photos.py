@@ -93,6 +93,9 @@ def strangers(fitted: Fitted, draw: Draw, labels: Tensor, seed: int) -> list[flo
     model = refitted(fitted, draw.known[~unknown[draw.known]])
     familiarity = model.classifier(CPU).familiarity(fitted.examples.embedded[draw.asked]).numpy()
     truth, enough = unknown[draw.asked], len(model.calibration.familiarity) >= 1 / RATE
+    if not truth.any():
+        # Every photo of the unknown class is a twin of one that was drawn.
+        return [np.nan] * 3
     rejected = familiarity < model.calibration.threshold(RATE) if enough else np.nan * familiarity
     return [
         100 * x
@@ -230,7 +233,8 @@ def own_photos(
                 errors = list(map(calibration_error, sure, right))
                 pooled = calibration_error(torch.cat(sure), torch.cat(right))
                 line += f"  ECE of all draws {pooled:.1f}, of each"
-                odd = np.mean([strangers(ours[name], x, labels, n) for n, x in enumerate(drawn)], 0)
+                found = [strangers(ours[name], x, labels, n) for n, x in enumerate(drawn)]
+                odd = np.mean([each for each in found if not np.isnan(each[0])], axis=0)
                 line += f" {np.mean(errors):.1f}  AUROC, false and true rejections {odd.round(1)}"
             print(line, flush=True)
 
