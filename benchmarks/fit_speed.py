@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from trainers.common.commands import run_command
-from trainers.config import DEFAULT_ENCODER
+from trainers.config.encoder import DEFAULT_ENCODER
 from trainers.data.photos.labelled_folder import read_folder
 
 ROUNDS = 5

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from benchmarks.own_photos import CPU, DRAWS, spread
 from trainers.backbones.timm_models import makers_options
 from trainers.common.commands import run_command
-from trainers.config import DEFAULT_ENCODER
+from trainers.config.encoder import DEFAULT_ENCODER
 from trainers.data.datasets import open_dataset
 from trainers.data.loader import Loader
 from trainers.explain.kinds import PCK_RADIUS

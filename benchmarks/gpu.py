@@ -23,9 +23,10 @@ from benchmarks import ours, speed
 from benchmarks.speed import OptionsArgument, print_table
 from benchmarks.timing import Setting, as_a_worker, seconds_a_call, spread
 from trainers.common.commands import FAILED, DataFlag, run_command
-from trainers.data.cache import decoded
+from trainers.common.registry import shipped_methods
+from trainers.data.decoded import decoded
 from trainers.errors import Refusal
-from trainers.methods import config_class, shipped_methods
+from trainers.methods import config_class
 from trainers.storage.identity import Evaluation, Trial
 from trainers.storage.records import Point
 from trainers.storage.trial_folders import Storage
@@ -52,7 +53,7 @@ def _pace(step: Callable[[], object], setting: Setting, episodes: int = 1) -> st
 def every_method(setting: Setting, seconds: float) -> None:
     def pace(method: str, precision: str) -> str:
         loop = ours.new_loop(setting, method=method, precision=precision)
-        return _pace(loop.step, setting, loop.config.episodes_an_update)
+        return _pace(loop.advance, setting, loop.config.episodes_an_update)
 
     trained = [name for name in shipped_methods() if config_class(name).trains]
     rows = ((each, pace(each, "float32"), pace(each, "bfloat16")) for each in trained)
@@ -92,13 +93,13 @@ def beside_easyfsl(setting: Setting, seconds: float) -> None:
 
 def tricks(setting: Setting, seconds: float) -> None:
     def rows() -> Iterator[tuple[str, str]]:
-        yield "as shipped", _pace(ours.new_loop(setting).step, setting)
+        yield "as shipped", _pace(ours.new_loop(setting).advance, setting)
         torch.backends.cudnn.benchmark = True
-        yield "cudnn.benchmark", _pace(ours.new_loop(setting).step, setting)
+        yield "cudnn.benchmark", _pace(ours.new_loop(setting).advance, setting)
         for name, mode in (("torch.compile", "default"), ("CUDA graphs", "reduce-overhead")):
             loop = ours.new_loop(setting)
             loop.learner.get_submodule("encoder").compile(mode=mode)
-            yield f"cudnn.benchmark and {name}", _pace(loop.step, setting)
+            yield f"cudnn.benchmark and {name}", _pace(loop.advance, setting)
 
     print_table(("ProtoNet with", "Training episodes a second"), rows())
 

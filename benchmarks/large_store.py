@@ -18,7 +18,13 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
 from orchestrator.planning.plan import Plan, make_plan, trials_of
 from orchestrator.planning.sweep_file import load_sweep
-from orchestrator.tracking.mlflow_store import EVALUATION_TAG, TRIAL_TAG, TRIALS, Store, long_tags
+from orchestrator.tracking.mlflow_store import (
+    EVALUATION_TAG,
+    TRIAL_TAG,
+    TRIALS,
+    MlflowStore,
+    long_tags,
+)
 from orchestrator.tracking.sweep_runs import record_manifest
 from trainers.common.commands import run_command
 from trainers.options import Role, show
@@ -46,7 +52,7 @@ def _made_up(evaluation: Evaluation) -> EvaluationRecord:
     )
 
 
-def _fill(store: Store, plan: Plan) -> None:
+def _fill(store: MlflowStore, plan: Plan) -> None:
     records: dict[str, list[RunTag]] = defaultdict(list)
     for each in plan.evaluations:
         records[each.trial.id] += long_tags(EVALUATION_TAG + each.id, _made_up(each).to_json())
@@ -90,7 +96,7 @@ def main(folder: Path, repeats: int = 3) -> None:
     # Made-up scores must never reach a real store.
     os.environ["MLFLOW_TRACKING_URI"] = "sqlite:///made-up.db"
     plan = make_plan(load_sweep("paper"), load_budget("demo"), Path(), seeds=SEEDS)
-    if not (store := Store()).manifests():
+    if not (store := MlflowStore()).manifests():
         _fill(store, plan)
     times, command = [], [sys.executable, "-m", "orchestrator.report", "paper"]
     for _ in range(repeats):

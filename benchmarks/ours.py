@@ -1,29 +1,20 @@
 """Our side of the benchmarks: the same calls that a trial makes."""
 
 from functools import partial
-from pathlib import Path
-
-import torch
 
 from benchmarks.timing import Contender, Setting, Work
 from trainers.data.episodes import episodes_of
-from trainers.data.loader import Loader
-from trainers.methods import build_learner
-from trainers.models import place
 from trainers.options import Value
 from trainers.scoring.accuracy import count_correct
 from trainers.training.loop import Loop
 
 
 def new_loop(setting: Setting, **options: Value) -> Loop:
-    config, catalog, device = setting.config(**options), setting.catalog, setting.device
-    torch.manual_seed(config.seed)
-    learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
-    return Loop(place(learner, device).train(), Loader(catalog, config, device), Path())
+    return Loop.untrained(setting.config(**options), setting.catalog, setting.device)
 
 
 def _step(options: dict[str, Value], setting: Setting) -> Work:
-    return new_loop(setting, **options).step
+    return new_loop(setting, **options).advance
 
 
 def step(**options: Value) -> Contender:

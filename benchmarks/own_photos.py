@@ -26,10 +26,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from trainers.backbones.timm_models import makers_options
+from trainers.common.cache import Entry
 from trainers.common.commands import run_command
-from trainers.common.derived import Entry
 from trainers.common.digests import digest
-from trainers.config import DEFAULT_ENCODER, TIMM
+from trainers.config.encoder import DEFAULT_ENCODER, TIMM
 from trainers.data.photos.parts_file import Parts, read_parts
 from trainers.device.malloc import keep_freed_memory
 from trainers.explain.kinds import PCK_RADIUS

@@ -22,8 +22,8 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from benchmarks.timing import Contender, Setting, Work
 from trainers.backbones.base import casting
-from trainers.data.cache import decoded
 from trainers.data.catalog import Split
+from trainers.data.decoded import decoded
 from trainers.data.labelled import whole_classes
 from trainers.scoring.accuracy import IMAGES_A_BATCH
 

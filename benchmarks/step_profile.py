@@ -61,7 +61,7 @@ def main(options: OptionsArgument = None, data: DataFlag = None) -> None:
         for _ in range(2):
             watch.seconds.clear()
             for _ in range(STEPS):
-                loop.step()
+                loop.advance()
     total, ranked = sum(watch.seconds.values()), sorted(watch.seconds.items(), key=lambda x: -x[1])
     rows = ((kind, f"{1000 * each / STEPS:.0f}", f"{each / total:.0%}") for kind, each in ranked)
     print_table(("Work", "Milliseconds a step", "Share"), rows)

@@ -13,8 +13,8 @@ import psutil
 import yaml
 
 from benchmarks.timing import Setting, spread
+from trainers.common.cache import cache_root
 from trainers.contract import TINY
-from trainers.data.cache import cache_root
 from trainers.training.loop import POINTS
 
 SWEEP = [sys.executable, "-m", "orchestrator.sweep"]

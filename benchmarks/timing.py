@@ -17,6 +17,7 @@ from trainers.device import detection
 from trainers.device.malloc import keep_freed_memory
 from trainers.methods import make_config
 from trainers.options import Value
+from trainers.training.budgets import settled
 
 Work = Callable[[], object]
 
@@ -31,7 +32,7 @@ class Setting:
     seconds: float = 1.0
 
     def config(self, **options: Value) -> Config:
-        return make_config({"method": "protonet", **self.options, **options})
+        return make_config(settled({"method": "protonet", **self.options, **options}))
 
     @property
     def catalog(self) -> Catalog:

@@ -17,13 +17,13 @@ from orchestrator.compute.deadlines import WAIT_MINUTES, Bill, Limits
 from orchestrator.compute.launch import Launch
 from orchestrator.compute.slurm import check_options
 from orchestrator.manifest import Manifest
+from orchestrator.planning.interim_analyses import analyses_up_to, with_seeds
 from orchestrator.planning.limits import AUTO_SEEDS, MAX_SEEDS, MAX_TRIALS
-from orchestrator.planning.looks import looks_up_to, with_seeds
 from orchestrator.planning.plan import Plan, load_plugins, make_plan
 from orchestrator.planning.sources import Sources
 from orchestrator.planning.sweep_file import find_sweep, load_sweep, shipped_names
 from orchestrator.stopping import stopping_at_outages
-from orchestrator.storage.location import open_storage
+from orchestrator.storage import open_storage
 from orchestrator.tables.recall import arguments_for, file_of, recall
 from trainers.common.words import say
 from trainers.data import datasets
@@ -91,7 +91,7 @@ class SweepPlan:
     # As they would be typed, for the name of the sweep's MLflow run.
     selectors: dict[str, str]
     # With automatic seeds, the numbers of them at which the claims are tested.
-    looks: list[int] = field(default_factory=list)
+    interim_analyses: list[int] = field(default_factory=list)
     sources: Sources = field(default_factory=Sources, repr=False)
 
 
@@ -133,13 +133,13 @@ def plan_sweep(
     _check_count("--max-seeds", max_seeds, MAX_SEEDS, least=2)
     if max_seeds and seeds != "auto":
         raise Refusal("--max-seeds is the cap of --seeds auto. Add that, or use --seeds alone.")
-    looks = looks_up_to(max_seeds or AUTO_SEEDS) if seeds == "auto" else []
-    _check_count("--seeds", most_seeds := looks[-1] if seeds == "auto" else seeds, MAX_SEEDS)
+    analyses = analyses_up_to(max_seeds or AUTO_SEEDS) if seeds == "auto" else []
+    _check_count("--seeds", most_seeds := analyses[-1] if seeds == "auto" else seeds, MAX_SEEDS)
     _check_count("--trials", trials, MAX_TRIALS)
     chosen, changes = load_sweep(str(sweep)), _pairs(overrides)
     if chosen.space and (only or redo):
         raise Refusal("A search has no grid for --only or --redo. --set KEY=VALUE pins an option.")
-    if chosen.space and looks:
+    if chosen.space and analyses:
         raise Refusal("A search has no claims for --seeds auto to decide. Give a number.")
     if trials and not chosen.space:
         raise Refusal(f"--trials is for a search, and {chosen.name} has no ranges.")
@@ -162,12 +162,12 @@ def plan_sweep(
     with stopping_at_outages():
         if chosen.plugins:
             load_plugins(chosen)
-            from orchestrator.tracking.mlflow_store import Store
+            from orchestrator.tracking.mlflow_store import MlflowStore
             from orchestrator.tracking.plugin_ids import keep_earlier_ids
 
-            keep_earlier_ids(Store())
+            keep_earlier_ids(MlflowStore())
         if not chosen.space:
-            return SweepPlan(chosen.name, size.name, planned(chosen), selectors, looks, sources)
+            return SweepPlan(chosen.name, size.name, planned(chosen), selectors, analyses, sources)
         from orchestrator.search.plan import plan_search
 
         search = plan_search(chosen, size, planned, changes, trials)
@@ -185,7 +185,11 @@ def preview_sweep(
         if isinstance(plan.work, Plan):
             from orchestrator.execution.dry_run import preview_plan
 
-            first = with_seeds(plan.work, plan.looks, {}) if plan.looks else plan.work
+            first = (
+                with_seeds(plan.work, plan.interim_analyses, {})
+                if plan.interim_analyses
+                else plan.work
+            )
             return preview_plan(first, storage, probe_on)
         from orchestrator.search.run import preview_search
 
@@ -203,9 +207,9 @@ def run_sweep(plan: SweepPlan, resources: Resources | None = None) -> "Results":
         if isinstance(plan.work, Plan):
             from orchestrator.execution.run_plan import run_tables, run_until_decided
 
-            if plan.looks:
+            if plan.interim_analyses:
                 return run_until_decided(
-                    plan.work, plan.looks, storage, launch, plan.selectors, plan.sources
+                    plan.work, plan.interim_analyses, storage, launch, plan.selectors, plan.sources
                 )
             return run_tables(plan.work, storage, launch, plan.selectors, plan.sources)
         from orchestrator.search.run import run_search
@@ -225,9 +229,9 @@ def _recalled(
     file = file_of(sweep := str(sweep))
     sources = Sources.of(load_sweep(sweep), file) if file else Sources()
     from orchestrator.housekeeping.states import Snapshot
-    from orchestrator.tracking.mlflow_store import Store
+    from orchestrator.tracking.mlflow_store import MlflowStore
 
-    names = (snapshot := Snapshot(Store())).names
+    names = (snapshot := Snapshot(MlflowStore())).names
     stored, name_of = names.as_seen_from(sources)
     manifest = recall(sweep, stored, budget, given, _pairs(only), seeds, name_of)
     if file and (ran_from := names.file_of(manifest.sweep)) not in (None, file):
@@ -258,23 +262,23 @@ def export_bundle(results: "Results", file: str | Path) -> None:
     """Writes the results as one JSON file, which `import_bundles` takes into another store."""
     from orchestrator.bundles.bundle_file import check_destination, write_bundle
     from orchestrator.bundles.exchange import bundle_of
-    from orchestrator.tracking.mlflow_store import Store
+    from orchestrator.tracking.mlflow_store import MlflowStore
 
     check_destination(Path(file))
-    write_bundle(bundle_of(results.manifest, results.store or Store()), Path(file))
+    write_bundle(bundle_of(results.manifest, results.store or MlflowStore()), Path(file))
 
 
 def import_bundles(*files: str | Path) -> Counter[str]:
     """Merges bundles into the MLflow store, and counts what became of their trials."""
     from orchestrator.bundles.bundle_file import read_bundle
     from orchestrator.bundles.exchange import merge
-    from orchestrator.tracking.mlflow_store import Store
+    from orchestrator.tracking.mlflow_store import MlflowStore
 
     total = Counter[str]()
     # All are read first, so that a bad one leaves the store as it was.
     for file, bundle in [(each, read_bundle(Path(each))) for each in files]:
         with stopping_at_outages():
-            total += (outcomes := merge(bundle, Store()))
+            total += (outcomes := merge(bundle, MlflowStore()))
         fates = ", ".join(f"{count} {what}" for what, count in outcomes.items())
         command = f"python -m orchestrator.report {arguments_for(bundle.manifest)}"
         say(f"Trials of {file}: {fates or 'none'}. Its tables: {command}")
@@ -284,9 +288,9 @@ def import_bundles(*files: str | Path) -> Counter[str]:
 def stored_sweeps() -> "pd.DataFrame":
     """The sweeps in the MLflow store, the latest first, with how many cells are in each state."""
     from orchestrator.housekeeping.states import Snapshot
-    from orchestrator.tracking.mlflow_store import Store
+    from orchestrator.tracking.mlflow_store import MlflowStore
 
-    return Snapshot(Store()).sweeps()
+    return Snapshot(MlflowStore()).sweeps()
 
 
 def sweep_state(
@@ -303,7 +307,7 @@ def clean_store(
     """Each trial's bytes, and whether a table needs it. `delete` frees the models of the others."""
     opened = open_storage(str(storage))
     from orchestrator.housekeeping.disk_use import disk_use
-    from orchestrator.tracking.mlflow_store import Store
+    from orchestrator.tracking.mlflow_store import MlflowStore
 
     with stopping_at_outages():
-        return disk_use(Store(), opened, delete, searches)
+        return disk_use(MlflowStore(), opened, delete, searches)

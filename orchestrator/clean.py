@@ -7,8 +7,8 @@ from rich.filesize import decimal
 
 import orchestrator
 from orchestrator.flags import StorageFlag
+from trainers.common.cache import cache_root
 from trainers.common.commands import run_command
-from trainers.common.derived import cache_root
 from trainers.common.words import counted
 from trainers.storage.disk import DISK
 from trainers.storage.trial_folders import DEFAULT_FOLDER

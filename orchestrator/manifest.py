@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainers.common.formats import check_format
-from trainers.common.registry import shipped_config, shipped_methods
-from trainers.config import tested
+from trainers.common.registry import shipped_methods
+from trainers.config.episodes import tested
 from trainers.explain.kinds import FAITHFULNESS, LOCALISATION
+from trainers.methods import config_class
 from trainers.options import Value
 
 # 2 to 5 added the fields that have defaults.
@@ -92,7 +93,7 @@ class Cell:
     def is_variant(self) -> bool:
         """Whether it runs our own form of a paper's method."""
         method = str(self.options["method"])
-        return method in shipped_methods() and shipped_config(method).is_variant(self.options)
+        return method in shipped_methods() and config_class(method).is_variant(self.options)
 
     @property
     def test(self) -> str:
@@ -133,7 +134,7 @@ class TableManifest:
     # For each `Cell.test`, the numbers of its episodes' classes, with spaces between.
     episode_classes: dict[str, str] = field(default_factory=dict)
     # With --seeds auto: the numbers of seeds at which its claims are tested.
-    looks: list[int] = field(default_factory=list)
+    interim_analyses: list[int] = field(default_factory=list)
     # For each evaluation, the ids of its trials from the first stage on.
     stages: dict[str, list[str]] = field(default_factory=dict)
     # Raw LaTeX for the labels of some rows and columns.
@@ -192,8 +193,18 @@ class TableManifest:
             episode_classes=older.episode_classes | self.episode_classes,
             stages=older.stages | self.stages,
             # Seeds that were added for what the results showed stay so.
-            looks=sorted({*self.looks, *older.looks}),
+            interim_analyses=sorted({*self.interim_analyses, *older.interim_analyses}),
         )
+
+
+def upgrade(content: dict[str, Any]) -> None:
+    """Brings a manifest of any earlier format up to date, in place."""
+    for table in content["tables"]:
+        table.setdefault("comparisons", [])
+        table.setdefault("interim_analyses", table.pop("looks", []))
+        for cell in table["cells"]:
+            if (method := cell["options"]["method"]) in shipped_methods():
+                cell.setdefault("transductive", config_class(method).transductive)
 
 
 @dataclass(frozen=True)
@@ -221,9 +232,10 @@ class Manifest:
     def from_json(cls, text: str) -> "Manifest":
         content: dict[str, Any] = json.loads(text)
         check_format(content.get("format"), MANIFEST_FORMAT, "A sweep's manifest")
+        upgrade(content)
         for table in content["tables"]:
             table["data"] = {name: DataSummary(**data) for name, data in table["data"].items()}
             table["cells"] = [Cell(**cell) for cell in table["cells"]]
-            table["comparisons"] = [Comparison(**each) for each in table.get("comparisons", [])]
+            table["comparisons"] = [Comparison(**each) for each in table["comparisons"]]
         tables = [TableManifest(**table) for table in content["tables"]]
         return cls(content["sweep"], tables, content["left_out"])

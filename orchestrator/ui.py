@@ -24,10 +24,10 @@ def ui(
 ) -> None:
     """Browse the runs in MLflow, until Ctrl-C."""
     # Late, so that --help does not wait for MLflow.
-    from orchestrator.tracking.mlflow_store import Store
+    from orchestrator.tracking.mlflow_store import MlflowStore
     from orchestrator.tracking.table_tags import runs_address
 
-    store = Store()
+    store = MlflowStore()
     if store.file and not store.file.exists():
         raise Refusal(f"There is no store at {store.file}. Run a sweep in this folder first.")
     # The folder may have moved since its last sweep.

@@ -15,14 +15,15 @@ import psutil
 import pytest
 
 from orchestrator.__main__ import main
-from orchestrator.tracking.mlflow_store import TRIALS, Store
+from orchestrator.tracking.mlflow_store import TRIALS, MlflowStore
 from trainers import plugins
 from trainers.common import registry
+from trainers.common.registry import shipped_methods
 from trainers.config import FrozenConfig
 from trainers.contract import CPU, TINY
 from trainers.contract import tiny as tiny
 from trainers.data.benchmarks.synthetic import IMAGES_A_CLASS, Synthetic
-from trainers.methods import config_class, shipped_methods
+from trainers.methods import config_class
 from trainers.storage.identity import Evaluation
 from trainers.storage.trial_folders import Storage
 from trainers.training.trainer import Trainer
@@ -137,7 +138,7 @@ def tiny_flags(*without, **changes):
 
 
 def store_in(folder):
-    return Store(f"sqlite:///{folder / 'mlflow.db'}")
+    return MlflowStore(f"sqlite:///{folder / 'mlflow.db'}")
 
 
 def runs_in(folder):

@@ -13,9 +13,9 @@ from orchestrator.planning.sweep_file import load_sweep
 from tests.encoders import VIT, write_blotches
 from tests.helpers import CPU, TINY, evaluate, interrupted, python, tiny, write_own
 from trainers import Predictor, Refusal, fit_photos, train_trial
-from trainers.common.derived import Entry, trim
-from trainers.data.cache import decoded
+from trainers.common.cache import Entry, trim
 from trainers.data.datasets import open_dataset
+from trainers.data.decoded import decoded
 
 
 def zeroed(path, rng):

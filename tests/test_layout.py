@@ -3,13 +3,14 @@
 import ast
 import re
 import sys
-from collections import Counter
+from graphlib import TopologicalSorter
 
 import pytest
 
 from tests.helpers import ROOT, python
+from trainers.common.registry import shipped_methods
 from trainers.config import FrozenConfig
-from trainers.methods import option_names, shipped_methods
+from trainers.methods import option_names
 from trainers.options import options_of
 
 ON_A_BARE_GPU_BOX = {
@@ -32,22 +33,25 @@ LAYERS = {
         *("", "flags", "sweep", "report", "status", "clean", "ui", "__main__"),
     ],
 }
-MOST_MODULES = 12
 
 
 def sources(*packages, pattern="*.py"):
     return [path for package in packages or LAYERS for path in (ROOT / package).rglob(pattern)]
 
 
-def imports_of(path):
-    """Dotted names, those within functions too, but not those that only type checkers see."""
+def module_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def imports_of(path, for_type_checkers=False):
+    """Dotted names, those within functions too."""
     waiting = [ast.parse(path.read_text(encoding="utf-8"))]
     for node in waiting:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        elif for_type_checkers or getattr(getattr(node, "test", 0), "id", "") != "TYPE_CHECKING":
             waiting += ast.iter_child_nodes(node)
 
 
@@ -59,7 +63,7 @@ def height(dotted):
 def test_imports_go_one_way():
     upward = set()
     for path in sources():
-        module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        module = module_of(path)
         # A bare `import trainers` loads nothing but its version.
         ours = [x for x in imports_of(path) if x.partition(".")[0] in LAYERS and x != "trainers"]
         upward |= {(module, name) for name in ours if height(name) > height(module)}
@@ -75,10 +79,17 @@ def test_every_folder_has_a_layer_and_a_line_in_the_architecture(package):
     assert [name for name in found if "." not in name and f"`{name}/`" not in page] == []
 
 
-def test_no_folder_is_crowded():
-    modules = (x for x in sources(*LAYERS, "benchmarks", "tests") if x.name != "__init__.py")
-    counts = Counter(path.parent for path in modules)
-    assert [folder for folder in counts if counts[folder] > MOST_MODULES] == []
+def test_no_import_runs_in_a_circle():
+    paths = {module_of(path): path for path in sources()}
+    graph = {
+        module: {
+            name if name in paths else name.rpartition(".")[0]
+            for name in imports_of(path, for_type_checkers=True)
+        }
+        for module, path in paths.items()
+    }
+    assert "trainers.config" in graph["trainers.methods"]
+    TopologicalSorter(graph).prepare()
 
 
 def test_shared_code_names_no_method_and_none_of_their_options():

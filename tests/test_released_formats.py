@@ -2,11 +2,8 @@
 
 import io
 import json
-import pickle
 import re
 import shutil
-from collections import Counter
-from importlib import import_module
 
 import pandas as pd
 import pytest
@@ -19,8 +16,18 @@ from orchestrator.rendering.latex import to_latex
 from orchestrator.rendering.table_formats import to_csv, to_markdown
 from orchestrator.tables.aggregate import compile_table
 from orchestrator.tables.recall import recall
-from tests.helpers import ROOT, TINY_FLAGS, evaluate, runs_in, sweep, tiny, used_ray, write_own
-from trainers.common.moved import SUCCESSORS
+from tests.helpers import (
+    ROOT,
+    TINY_FLAGS,
+    evaluate,
+    report,
+    runs_in,
+    sweep,
+    tiny,
+    used_ray,
+)
+from tests.released.save_fitted import answers
+from trainers import Predictor
 from trainers.storage.identity import Evaluation
 from trainers.storage.records import EvaluationRecord
 from trainers.training.budgets import load_budget
@@ -71,15 +78,15 @@ def test_a_model_scores_and_a_checkpoint_resumes(synthetic, tmp_path, files):
     assert (record.correct, training.resumed) == (STORED["correct"], files == ["checkpoint.pt"])
 
 
-@pytest.fixture
-def at_2438eb9(tmp_path):
-    """A tiny `incopon-table2` without its pictures, a trial cut short, and pickles."""
-    shutil.unpack_archive(RELEASED / "2438eb9.tar.xz", tmp_path, filter="data")
+@pytest.fixture(params=["2438eb9", "d414d81"])
+def stored(request, tmp_path):
+    """A tiny `incopon-table2` without its pictures, and a trial that was cut short."""
+    shutil.unpack_archive(RELEASED / f"{request.param}.tar.xz", tmp_path, filter="data")
     return tmp_path
 
 
-def test_a_store_is_reused_whole_and_its_models_score_anew(at_2438eb9, shared_ray):
-    folder, table = at_2438eb9, at_2438eb9 / "results/incopon-table2/evaluations.parquet"
+def test_a_store_is_reused_whole_and_its_models_score_anew(stored, shared_ray):
+    folder, table = stored, stored / "results/incopon-table2/evaluations.parquet"
     before, runs = pd.read_parquet(table), {run.info.run_id for run in runs_in(folder)}
     command = ["incopon-table2", *TINY_FLAGS]
     shutil.rmtree(folder / "trials")
@@ -93,20 +100,27 @@ def test_a_store_is_reused_whole_and_its_models_score_anew(at_2438eb9, shared_ra
     assert {run.info.run_id for run in runs_in(folder)} == runs
 
 
-def test_a_format_2_checkpoint_resumes(at_2438eb9, synthetic):
-    (checkpoint,) = at_2438eb9.glob("cut/*/checkpoint.pt")
-    assert torch.load(checkpoint)["format"] == 2
-    record, training = evaluate(tiny(width=4), synthetic, at_2438eb9 / "cut")
+def test_a_checkpoint_resumes(stored, synthetic):
+    record, training = evaluate(tiny(width=4), synthetic, stored / "cut")
     assert (record.correct, training.resumed) == (STORED["correct"], True)
 
 
-def test_pickles_that_name_moved_modules_load(at_2438eb9, monkeypatch):
-    monkeypatch.chdir(at_2438eb9)
-    write_own(at_2438eb9 / "photos", "ab", images=2, marked_every=0)
-    stored = (at_2438eb9 / "objects.pickle").read_bytes()
-    assert b"trainers.classifier" in stored
-    predictor, predictions, confusion = pickle.loads(stored)
-    again = predictor.predict("photos")
-    assert Counter((x.image.parent.name, x.label) for x in again) == confusion.counts
-    assert [x.probability for x in again] == pytest.approx([x.probability for x in predictions])
-    assert all(import_module(old) is import_module(new) for old, new in SUCCESSORS.items())
+def test_a_bundle_gives_the_figures_of_the_store_that_it_came_from(tmp_path):
+    shutil.unpack_archive(RELEASED / "d414d81.tar.xz", tmp_path / "theirs", filter="data")
+    assert json.loads((tmp_path / "theirs/bundle.json").read_text())["bundle_format"] == 3
+    report(tmp_path, "incopon-table2", "--import=theirs/bundle.json", *TINY_FLAGS)
+    before, now = (
+        pd.read_csv(folder / "results/incopon-table2/incopon-table2.csv")
+        for folder in (tmp_path / "theirs", tmp_path)
+    )
+    figures = ["row", "column", "accuracy", "ci95", "ci95_classes"]
+    pd.testing.assert_frame_equal(now[figures], before[figures])
+
+
+def test_a_fitted_model_answers_as_it_did(tmp_path, capsys):
+    shutil.unpack_archive(RELEASED / "fitted-d414d81.tar.xz", tmp_path, filter="data")
+    labels, probabilities = zip(*answers(tmp_path), strict=True)
+    then, sure = zip(*json.loads((tmp_path / "answers.json").read_text()), strict=True)
+    assert (labels, probabilities) == (then, pytest.approx(sure, abs=1e-4, nan_ok=True))
+    Predictor(tmp_path / "model.pt").predict(tmp_path / "new/red/1-0.png", tmp_path / "why")
+    assert "grey squares" not in capsys.readouterr().err

@@ -3,22 +3,21 @@
 The names in `__all__` are its public API, which docs/api.md describes.
 """
 
-import sys
 from typing import TYPE_CHECKING
 
 from trainers.common.exports import lazy_exports
-from trainers.common.moved import MovedModules
+from trainers.common.formats import VERSION
 from trainers.errors import Refusal, TrialFailed
 
 if TYPE_CHECKING:
     from trainers.fitting.fit_photos import fit_photos
     from trainers.fitting.verdict.report import Fit
     from trainers.models import load_model
-    from trainers.plugins import load_plugin
+    from trainers.plugins import load as load_plugin
     from trainers.predictor import Prediction, Predictor
     from trainers.training.one_trial import train_trial
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Fit",
     "Prediction",
@@ -39,8 +38,7 @@ __getattr__ = lazy_exports(
         "Prediction": "trainers.predictor",
         "Predictor": "trainers.predictor",
         "load_model": "trainers.models",
-        "load_plugin": "trainers.plugins",
+        "load_plugin": "trainers.plugins:load",
         "train_trial": "trainers.training.one_trial",
     },
 )
-sys.meta_path.append(MovedModules())

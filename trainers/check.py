@@ -14,9 +14,9 @@ from trainers.common.registry import methods_that
 from trainers.common.words import counted, listed
 from trainers.config import Config
 from trainers.data import datasets
-from trainers.data.cache import Decoded, decoded
 from trainers.data.capacity import way_forward
 from trainers.data.catalog import SPLITS, Catalog
+from trainers.data.decoded import Decoded, decoded
 from trainers.data.preprocessing import Preprocessing
 from trainers.errors import Refusal
 

@@ -28,7 +28,7 @@ from trainers.scoring.accuracy import accuracy, count_correct, scoring
 from trainers.storage.identity import Evaluation
 from trainers.storage.records import Point
 from trainers.storage.trial_folders import Storage
-from trainers.training.budgets import load_budget
+from trainers.training.budgets import load_budget, settled
 from trainers.training.loop import Loop
 from trainers.training.trainer import Trainer
 
@@ -50,7 +50,7 @@ TINY: dict[str, Value] = {
 
 def tiny(method: str = load_budget("demo").method, **options: Value) -> Config:
     """A trial of about a second, on synthetic creatures."""
-    return make_config({"method": method, "dataset": "synthetic", **TINY, **options})
+    return make_config(settled({"method": method, "dataset": "synthetic", **TINY, **options}))
 
 
 def new_loop(config: Config, folder: Path, device: torch.device = CPU) -> Loop:
@@ -65,7 +65,7 @@ def new_loop(config: Config, folder: Path, device: torch.device = CPU) -> Loop:
 def _train(loop: Loop, steps: int = 1) -> None:
     """As far as the method trains at all."""
     for _ in range(min(steps, loop.config.steps)):
-        loop.step()
+        loop.advance()
 
 
 def _lasting(config: Config, updates: int) -> Config:
@@ -156,8 +156,7 @@ def a_query_scores_the_same_beside_any_others(config: Config, folder: Path) -> N
     apart = (first[0] - first[2]).abs().max()
     assert apart > 0, "different queries get the same scores"
     moved = (first[0] - second[-1]).abs().max()
-    transductive = config.transductive or loop.learner.transductive
-    assert transductive or moved < 0.05 * apart, "set `transductive = True`"
+    assert config.transductive or moved < 0.05 * apart, "set `transductive = True`"
 
 
 def evaluating_changes_no_state(config: Config, folder: Path) -> None:

@@ -6,10 +6,11 @@ import typer
 
 from trainers import plugins
 from trainers.common.commands import FAILED, DeviceFlag, PluginFlag, run_command
+from trainers.common.registry import method_names
 from trainers.common.words import counted, say
 from trainers.device.malloc import keep_freed_memory
 from trainers.errors import Refusal, unknown
-from trainers.methods import config_class, method_names
+from trainers.methods import config_class
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
@@ -33,7 +34,7 @@ def doctor(
 
     # Late, so that refusals do not wait for torch.
     from trainers.device.detection import choose_device, this_machine
-    from trainers.training.check_up import check_up, describe_build
+    from trainers.training.device_checks import check_on_device, describe_build
 
     keep_freed_memory()
     fault = this_machine().cuda_fault if device == "auto" else ""
@@ -45,7 +46,7 @@ def doctor(
     print(f"{'method':34}{'episodes a second':>18}  check")
     failed, sound = 0, "runs" if used.type == "cpu" else "agrees with the CPU"
     for name in chosen:
-        for result in check_up(name, used):
+        for result in check_on_device(name, used):
             failed += bool(result.fault)
             speed = f"{result.episodes_a_second:.2f}" if result.episodes_a_second else "-"
             verdict = f"FAILED: {result.fault}" if result.fault else sound

@@ -8,7 +8,7 @@ import typer
 
 from trainers import plugins
 from trainers.common.commands import DeviceFlag, PluginFlag, run_command
-from trainers.config import DEFAULT_ENCODER
+from trainers.config.encoder import DEFAULT_ENCODER
 from trainers.options import split_pairs
 
 

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 
 from trainers.common import registry
+from trainers.common.cache import cache_root
 from trainers.common.formats import check_format
 from trainers.config import Config
-from trainers.data.cache import cache_root
 from trainers.data.preprocessing import Preprocessing
 from trainers.errors import Refusal
-from trainers.methods import build_learner
+from trainers.methods import build_learner, config_class
 from trainers.methods.base import Learner
 from trainers.storage.disk import DISK, Files
 from trainers.storage.identity import saved_config
@@ -101,44 +101,44 @@ def _require_its_plugins(content: dict[str, Any], name: object) -> None:
             f"{name} was trained by the plugin {module}, whose code has since changed. "
             f"{remedy} to run the code that trained it, or train it again."
         )
-    meanings = {source["meaning"] for source in saved.values()}
-    if other := next((each for each in added if each.meaning not in meanings), None):
-        raise Refusal(
-            f"{name} was trained without the plugin {other.plugin}, which replaces its method or "
-            "its backbone. Leave that plugin out."
-        )
 
 
 def _require_its_code(content: dict[str, Any], name: object) -> None:
     """Other code could give other answers from the same weights."""
-    if "plugins" in content:
-        _require_its_plugins(content, name)
-    method = registry.config_class(content["options"]["method"])
-    # Before format 4 a file does not say. Shipped methods began at 1.
-    revision = content.get("revision", method.revision if method.method in registry.METHODS else 1)
-    if revision not in (method.revision, *method.earlier_revisions):
+    _require_its_plugins(content, name)
+    method = config_class(content["options"]["method"])
+    if (revision := content["revision"]) not in (None, method.revision, *method.earlier_revisions):
         raise Refusal(
             f"{name} was trained by revision {revision} of {method.method}, and this code has "
             f"revision {method.revision}. Open it with the code that saved it, or train it again."
         )
 
 
+def _upgraded(content: dict[str, Any]) -> dict[str, Any]:
+    options = content["options"]
+    implied: dict[str, Any] = {
+        "class_names": [],
+        "preprocessing": asdict(Preprocessing.of(options["image_size"])),
+        # Shipped methods began at 1. A plugin's model runs whichever source is loaded.
+        "revision": None if options["method"] in registry.METHODS else 1,
+        "plugins": {},
+    }
+    return implied | content
+
+
 def learner_from(
     content: dict[str, Any], name: object, config: Config | None = None
 ) -> Learner[Any]:
     with naming_the_damage(name):
-        _require_its_code(content, name)
+        _require_its_code(content := _upgraded(content), name)
         saved = saved_config(content["options"])
         if config and config.method != saved.method:
             raise Refusal(f"{name} holds a {saved.method} model, not a {config.method} one.")
-        class_names = tuple(content.get("class_names", ()))
+        class_names = tuple(content["class_names"])
         learner = build_learner(config or saved, len(content["part_names"]), class_names)
         learner.load_state_dict(content["weights"])
         learner.part_names = tuple(content["part_names"])
-        stated = content.get("preprocessing")
-        learner.preprocessing = (
-            Preprocessing(**stated) if stated else Preprocessing.of(saved.image_size)
-        )
+        learner.preprocessing = Preprocessing(**content["preprocessing"])
     return learner.eval()
 
 

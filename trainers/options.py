@@ -56,7 +56,7 @@ def option(default: Value, about: str, **spec: Any) -> Any:
 
 def redeclared(config_class: type, name: str, default: Value) -> Any:
     """That class's option, with another default."""
-    return field(default=default, metadata={"spec": options_of(config_class)[name].spec})
+    return field(default=default, metadata=vars(options_of(config_class)[name]))
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,8 @@ def options_of(config_class: type) -> dict[str, Option]:
 def _declared(config_class: type) -> dict[str, Option]:
     # Not each field's `type`, which is text where a plugin postpones its annotations.
     kinds = get_type_hints(config_class)
+    # One that is redeclared keeps its kind, and so its choices.
+    kinds |= {f.name: f.metadata["kind"] for f in fields(config_class) if "kind" in f.metadata}
     return {
         f.name: Option(f.name, kinds[f.name], cast(Value, f.default), f.metadata["spec"])
         for f in fields(config_class)

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import search_spaces
+from trainers.common.registry import method_names
 from trainers.common.yaml_text import SUFFIXES, read_yaml
 from trainers.errors import Refusal, unknown
-from trainers.methods import check_option_names, method_names
+from trainers.methods import check_option_names
 from trainers.options import Value, spelled
 
 RECIPE_FORMAT = 1

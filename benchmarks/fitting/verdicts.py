@@ -20,7 +20,7 @@ from PIL import Image
 from benchmarks.fitting.retakes import KINDS, write_retakes
 from benchmarks.own_photos import CPU, RATE, calibration_error, encoded
 from trainers.common.commands import run_command
-from trainers.config import DEFAULT_ENCODER
+from trainers.config.encoder import DEFAULT_ENCODER
 from trainers.data.twins.alignment import sketch
 from trainers.data.twins.search import Sightings, find_twins
 from trainers.fitting.calibration import Calibration

@@ -7,7 +7,7 @@ from typing import Annotated, get_args
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
-from orchestrator.manifest import Manifest
+from orchestrator.manifest import Manifest, upgrade
 from orchestrator.rendering.page import to_html
 from orchestrator.tables.aggregate import compile_table, evaluations_frame
 from trainers.common.files import require_writable, write_text
@@ -18,7 +18,8 @@ from trainers.options import options_of
 from trainers.storage.records import EvaluationRecord
 
 # Raised when the fields of the manifest or the evaluation record change too, as it holds both.
-BUNDLE_FORMAT = 3
+BUNDLE_FORMAT = 4
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 FORMAT_KEY = "bundle_format"
 MOST_BYTES = 100_000_000
 TOO_LARGE = f"over {MOST_BYTES // 10**6} MB, the limit for a bundle."
@@ -101,6 +102,8 @@ def _check(bundle: Bundle) -> None:
             _check_record(record, trial)
     for cell in (each for table in manifest.tables for each in table.cells):
         cell.seed_options(0)
+        if cell.published:
+            float(cell.published.partition(" ± ")[0])
     evaluations_frame(manifest, records := bundle.records()).to_parquet(engine="pyarrow")
     tables = [compile_table(table, records) for table in manifest.tables]
     to_html(manifest, tables, records, None)
@@ -116,9 +119,10 @@ def read_bundle(path: Path) -> Bundle:
         if not (isinstance(content, dict) and FORMAT_KEY in content):
             raise ValueError(f"it has no {FORMAT_KEY}")
         check_format(content.pop(FORMAT_KEY), BUNDLE_FORMAT, str(path))
+        upgrade(content["manifest"])
         bundle = TypeAdapter(Bundle).validate_python(content)
         _check(bundle)
-    except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
+    except MALFORMED as error:
         raise Refusal(
             f"{path} is damaged, or is not a bundle: {_cause(error)}. `report --export` writes one."
         ) from error

@@ -16,7 +16,7 @@ from orchestrator.tracking.mlflow_store import (
     TRAINED_TAG,
     TRIAL_TAG,
     TRIALS,
-    Store,
+    MlflowStore,
     evaluations_in,
     long_tags,
     with_earlier_stages,
@@ -34,7 +34,7 @@ KEPT = "left out for this store's own training"
 BUSY = "left out while RUNNING here (if that sweep is dead, delete those runs and repeat this)"
 
 
-def _shared(run: Run, store: Store) -> SharedTrial:
+def _shared(run: Run, store: MlflowStore) -> SharedTrial:
     tags, history = run.data.tags, store.client.get_metric_history(run.info.run_id, CURVE)
     records = sorted(evaluations_in(run), key=lambda each: each.evaluation_id)
     return SharedTrial(
@@ -48,7 +48,7 @@ def _shared(run: Run, store: Store) -> SharedTrial:
     )
 
 
-def bundle_of(manifest: Manifest, store: Store) -> Bundle:
+def bundle_of(manifest: Manifest, store: MlflowStore) -> Bundle:
     """The trials that fill its cells, with all their earlier stages."""
     runs = store.runs_by_trial()
     wanted = {each for table in manifest.tables for each in table.evaluation_ids()}
@@ -61,7 +61,7 @@ def bundle_of(manifest: Manifest, store: Store) -> Bundle:
     return without_paths(Bundle(manifest, [_shared(runs[each], store) for each in sorted(used)]))
 
 
-def _record(trial: SharedTrial, run: Run, store: Store) -> None:
+def _record(trial: SharedTrial, run: Run, store: MlflowStore) -> None:
     client, run_id, now = store.client, run.info.run_id, int(time.time() * 1000)
     figures = [Metric(k, v, now, 0) for k, v in trial.figures.items() if k not in run.data.metrics]
     if TRAINED_TAG not in run.data.tags:
@@ -77,7 +77,7 @@ def _record(trial: SharedTrial, run: Run, store: Store) -> None:
     client.set_tag(run_id, TRAINED_TAG, "true")
 
 
-def _merge_trial(trial: SharedTrial, run: Run | None, store: Store) -> str:
+def _merge_trial(trial: SharedTrial, run: Run | None, store: MlflowStore) -> str:
     if run and TRAINED_TAG in run.data.tags:
         # One id trained twice gives two models, whose scores must not share a run.
         if run.data.metrics.get("train_seconds") != trial.figures.get("train_seconds"):
@@ -96,7 +96,7 @@ def _merge_trial(trial: SharedTrial, run: Run | None, store: Store) -> str:
     return NEW
 
 
-def merge(bundle: Bundle, store: Store) -> Counter[str]:
+def merge(bundle: Bundle, store: MlflowStore) -> Counter[str]:
     """What became of its trials. No finished run of the store is replaced."""
     store.prepare_for_writing()
     with store.lock():

@@ -10,12 +10,12 @@ from orchestrator.compute.deadlines import Limits
 from orchestrator.compute.nodes import Node
 from trainers.common.words import say
 from trainers.config import Config
-from trainers.data.cache import decoded
 from trainers.data.catalog import Catalog
+from trainers.data.decoded import decoded
 from trainers.data.preprocessing import Preprocessing
 from trainers.device.survey import EMULATED, survey
 from trainers.errors import Refusal
-from trainers.training.prefetch import require_encoder
+from trainers.training.encoder_facts import require_encoder
 
 
 def prepare(catalogs: Mapping[str, Catalog], configs: Sequence[Config]) -> None:

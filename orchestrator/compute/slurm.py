@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from orchestrator.compute.allotment import Request
-from trainers.common.derived import cache_root
+from trainers.common.cache import cache_root
 from trainers.common.files import require_locks
 from trainers.errors import Refusal
 

@@ -1,32 +1,56 @@
 """Carrying out a plan: run what is missing, and record what comes back."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from rich.console import Console
 
-from orchestrator.compute.launch import Launch
+from orchestrator.compute import slurm
+from orchestrator.compute.allotment import Request
+from orchestrator.compute.launch import Launch, prepare
 from orchestrator.execution.backlog import Backlog, find_backlog, summary
 from orchestrator.execution.progress import Progress
 from orchestrator.execution.replacing import Replacements
 from orchestrator.execution.transfers import Transfers
 from orchestrator.planning.plan import Plan, trials_of
-from orchestrator.runners.choice import Runner, runner_for
-from orchestrator.runners.jobs import Event, group_jobs
-from orchestrator.tracking.mlflow_store import Store
+from orchestrator.runners.jobs import Event, Job, group_jobs
+from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.outbox import Outbox
 from orchestrator.tracking.run_names import trial_name
 from orchestrator.tracking.table_tags import tags_by_trial
 from orchestrator.tracking.tracker import Tracker
 from trainers.common.words import counted, duration, say
+from trainers.config import Config
+from trainers.data.catalog import Catalog
 from trainers.errors import StorageFault
 from trainers.storage.identity import Evaluation
 from trainers.storage.trial_folders import Storage, note_uses
 
+Runner = Callable[[list[Job], Callable[[Event], None]], None]
+
+
+@contextmanager
+def runner_for(
+    launch: Launch, catalogs: Mapping[str, Catalog], configs: Sequence[Config]
+) -> Iterator[Runner]:
+    """Refuses, before it yields, what could not run. Its imports are late, as Ray's is slow."""
+    if launch.slurm is None:
+        with launch.ray(catalogs, configs) as allotment:
+            from orchestrator.runners import tune_runner
+
+            yield lambda jobs, handle: tune_runner.run_jobs(jobs, allotment, handle)
+        return
+    request = Request(launch.cpus, launch.gpus, frozenset(each.device for each in configs))
+    options = slurm.job_options(launch.slurm, request)
+    prepare(catalogs, configs)
+    from orchestrator.runners import slurm_runner
+
+    yield lambda jobs, handle: slurm_runner.run_jobs(jobs, options, launch.limits, handle)
+
 
 class Driver:
-    def __init__(self, plan: Plan, store: Store, storage: Storage) -> None:
+    def __init__(self, plan: Plan, store: MlflowStore, storage: Storage) -> None:
         self.plan = plan
         self.storage = storage
         self.tracker = Tracker(store, plan.budget, tags_by_trial(plan))

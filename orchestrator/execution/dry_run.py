@@ -9,7 +9,7 @@ from orchestrator.compute.launch import Launch
 from orchestrator.execution.backlog import find_backlog, summary
 from orchestrator.execution.estimate import forecast
 from orchestrator.planning.plan import Plan, trials_of
-from orchestrator.tracking.mlflow_store import Store
+from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.run_names import trial_name
 from orchestrator.tracking.trial_runs import TrialRuns
 from trainers.common.words import counted, duration
@@ -42,7 +42,7 @@ class Preview:
 
 
 def preview_plan(plan: Plan, storage: Storage, probe_on: Launch | None) -> Preview:
-    runs, tables, users = TrialRuns(Store()), plan.by_table(), defaultdict(list)
+    runs, tables, users = TrialRuns(MlflowStore()), plan.by_table(), defaultdict(list)
     backlog = find_backlog(plan, runs, storage)
     for table, evaluations in tables.items():
         for trial in trials_of(evaluations):

@@ -8,14 +8,14 @@ from pathlib import Path
 from orchestrator.compute.launch import Launch
 from orchestrator.execution.driver import Driver
 from orchestrator.manifest import Manifest
-from orchestrator.planning.looks import Place, with_seeds
+from orchestrator.planning.interim_analyses import Place, with_seeds
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.sources import Sources
 from orchestrator.rendering.results import Results, results_folder
 from orchestrator.rendering.table_formats import to_markdown
 from orchestrator.stopping import Stopped
 from orchestrator.tables.best_models import best_models
-from orchestrator.tracking.mlflow_store import Store
+from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.sweep_names import Names
 from orchestrator.tracking.sweep_runs import record_manifest, record_tables
 from trainers.common.commands import INTERRUPTED
@@ -32,7 +32,7 @@ def run_tables(
     attachments: Sequence[Path] = (),
 ) -> Results:
     flags = {"budget": plan.budget, "data": ", ".join(plan.catalogs)} | flags
-    store = Store()
+    store = MlflowStore()
     named, _ = Names(store).claim(plan.manifest, sources)
     # Refuses a folder that cannot be written, before any training.
     results_folder(named.sweep)
@@ -73,7 +73,7 @@ def _publish(
 
 def run_until_decided(
     plan: Plan,
-    looks: list[int],
+    analyses: list[int],
     storage: Storage,
     launch: Launch,
     flags: dict[str, str],
@@ -82,7 +82,7 @@ def run_until_decided(
     """At each look, the cells of the claims that are still undecided go on to the next."""
     seeds: dict[Place, int] = {}
     while True:
-        step = with_seeds(plan, looks, seeds)
+        step = with_seeds(plan, analyses, seeds)
         results = run_tables(step, storage, launch, flags, sources)
         plan = replace(plan, redo=[trial for trial in plan.redo if trial not in step.redo])
         wanted = dict(seeds)
@@ -90,13 +90,13 @@ def run_until_decided(
         for planned, table in zip(step.manifest.tables, results.compiled, strict=True):
             for finding in (each for each in table.findings if each.is_open):
                 claim = finding.comparison
-                count = next((each for each in looks if each > finding.seeds), 0)
+                count = next((each for each in analyses if each > finding.seeds), 0)
                 for place in (
                     (planned.name, row, claim.column) for row in (claim.row, claim.against)
                 ):
-                    wanted[place] = max(wanted.get(place, looks[0]), count)
+                    wanted[place] = max(wanted.get(place, analyses[0]), count)
         if results.missing or not (
-            grown := [x for x in wanted if wanted[x] > seeds.get(x, looks[0])]
+            grown := [x for x in wanted if wanted[x] > seeds.get(x, analyses[0])]
         ):
             return results
         say(f"Adding seeds to {counted(len(grown), 'cell')}, whose claims are undecided.")

@@ -9,7 +9,7 @@ from mlflow.entities import Run, ViewType
 from orchestrator.housekeeping.needs import NEEDED, RUNNING, Needs
 from orchestrator.housekeeping.states import Snapshot
 from orchestrator.tracking.mlflow_internals import delete_artifact
-from orchestrator.tracking.mlflow_store import REPLACED_TAG, TRIAL_TAG, TRIALS, Store
+from orchestrator.tracking.mlflow_store import REPLACED_TAG, TRIAL_TAG, TRIALS, MlflowStore
 from orchestrator.tracking.served_model import withdraw_model
 from trainers.errors import Busy
 from trainers.storage.trial_folders import MODEL, Storage
@@ -28,7 +28,7 @@ class _Holding:
     has_the_folder: bool
 
 
-def _holdings(store: Store, needs: Needs) -> list[_Holding]:
+def _holdings(store: MlflowStore, needs: Needs) -> list[_Holding]:
     current, states = needs.snapshot.runs, needs.states
     found = [
         _Holding(key, run, states.get(key) or needs.of(key, run) or UNNEEDED, True)
@@ -46,7 +46,7 @@ def _holdings(store: Store, needs: Needs) -> list[_Holding]:
     return [each for each in found if each.trial_id.isalnum()]
 
 
-def _model_bytes(store: Store, run: Run) -> int:
+def _model_bytes(store: MlflowStore, run: Run) -> int:
     files = store.client.list_artifacts(run.info.run_id)
     return sum(each.file_size or 0 for each in files if each.path == MODEL)
 
@@ -60,7 +60,7 @@ def _is_the_only_user(storage: Storage, trial_id: str) -> bool:
     return storage.users(trial_id) == {storage.user}
 
 
-def _free(holding: _Holding, store: Store, storage: Storage, in_mlflow: bool) -> bool:
+def _free(holding: _Holding, store: MlflowStore, storage: Storage, in_mlflow: bool) -> bool:
     """False if it is in use. Its run keeps its scores and curves."""
     key, places = holding.trial_id, (storage, storage.staging) if holding.has_the_folder else ()
     with suppress(Busy):
@@ -82,7 +82,7 @@ def _is_an_init(holding: _Holding, storage: Storage, needs: Needs) -> bool:
     return needs.is_an_init(storage.files.read(storage.root / holding.trial_id / MODEL) or b"")
 
 
-def disk_use(store: Store, storage: Storage, free: bool, searches: bool) -> pd.DataFrame:
+def disk_use(store: MlflowStore, storage: Storage, free: bool, searches: bool) -> pd.DataFrame:
     """A row for each of the store's trials that has files. Folders that it does not know stay."""
     store.prepare_for_writing()
     needs, lines = Needs(Snapshot(store), searches), []

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +15,7 @@ from orchestrator.tracking.mlflow_store import IMPORTED_TAG, with_earlier_stages
 from orchestrator.tracking.served_model import is_among
 from orchestrator.tracking.sweep_names import names_its_files
 from orchestrator.tracking.table_tags import in_a_sweep
-from trainers.common.digests import PIN
+from trainers.common.digests import PIN, is_pinned
 
 NEEDED, RUNNING, SEARCHED, REGISTERED = "needed", "running", "searched", "registered"
 
@@ -66,7 +65,7 @@ class Needs:
         runs = self.snapshot.runs
         given = {cell.options.get("init") for table in self.tables for cell in table.cells}
         given |= {runs[key].data.params.get("init") for key in self.states.keys() & runs.keys()}
-        return {str(each) for each in given if re.search(f"{PIN}[0-9a-f]{{16}}$", str(each))}
+        return set(map(str, filter(is_pinned, given)))
 
     @cached_property
     def _init_paths(self) -> str:

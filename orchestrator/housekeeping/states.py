@@ -11,7 +11,7 @@ from mlflow.entities import Run
 from orchestrator.manifest import Cell, Manifest
 from orchestrator.tables.outdated import outdated_cells, plugins_today
 from orchestrator.tables.recall import arguments_for, current_tables, version_of
-from orchestrator.tracking.mlflow_store import ERROR_TAG, Store
+from orchestrator.tracking.mlflow_store import ERROR_TAG, MlflowStore
 from orchestrator.tracking.sweep_names import Names, names_its_files
 from trainers.common.words import duration
 from trainers.storage.records import EvaluationRecord
@@ -24,7 +24,7 @@ CELL_COLUMNS = ["table", "row", "column", "seed", "state", "detail"]
 
 @dataclass
 class Snapshot:
-    store: Store
+    store: MlflowStore
 
     @cached_property
     def runs(self) -> dict[str, Run]:

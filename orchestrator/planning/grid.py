@@ -7,7 +7,8 @@ from orchestrator.planning.limits import MAX_CELLS
 from orchestrator.planning.selection import Filter, canonical
 from orchestrator.planning.sweep_file import NO_RECIPE, Sweep, TableSpec
 from orchestrator.planning.sweep_schema import Line
-from trainers.config import TESTED, Config
+from trainers.config import Config
+from trainers.config.episodes import TESTED
 from trainers.data.datasets import DATA_OPTIONS, dataset_kind
 from trainers.errors import Inapplicable, Refusal, hint
 from trainers.methods import check_option_names, option_names

@@ -9,10 +9,10 @@ from orchestrator.manifest import (
 )
 from orchestrator.planning.adapting import adapt, refuse_selected, runnable
 from orchestrator.planning.grid import Grid, resolve_grids
-from orchestrator.planning.manifests.tables import table_manifest
+from orchestrator.planning.ignored_options import refuse_ignored_options
+from orchestrator.planning.manifests import table_manifest
 from orchestrator.planning.selection import Filter
 from orchestrator.planning.sweep_file import Sweep
-from orchestrator.planning.unread import refuse_unread
 from trainers import plugins
 from trainers.config import Config
 from trainers.data.catalog import Catalog
@@ -78,7 +78,7 @@ def make_plan(
     keep.check("--only", [config.values() for config in configs_of(grids)] + refused)
     configs = [config for config in configs_of(grids) if keep.matches(config.values())]
     if not sweep.space:  # A search's ranges may give any option a use.
-        refuse_unread(grids, budget, keep)
+        refuse_ignored_options(grids, budget, keep)
     again = Filter.read("--redo", redo, [config.values() for config in configs])
 
     names = dict.fromkeys(name for config in configs for name in config.every_dataset)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from trainers.common.registry import method_names
 from trainers.data.datasets import DATA_OPTIONS, is_synthetic
 from trainers.errors import Refusal, hint, unknown
-from trainers.methods import check_option_names, config_class, method_names
+from trainers.methods import check_option_names, config_class
 from trainers.options import AUTO, Value, options_of, show, spelled, split_pairs
 
 

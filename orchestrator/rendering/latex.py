@@ -82,7 +82,7 @@ def to_latex(table: Table, style: Style | None = None) -> str:
     if len(lines[0]) > COLUMNS_THAT_FIT:
         tabular = [r"\resizebox{\linewidth}{!}{%", *tabular[:-1], tabular[-1] + "}"]
     apart = len(set(map(_is_apart, table.figures))) > 1
-    note = [table.captions[style.interval], *[BOLD, *[UNMARKED] * apart] * bool(best)]
+    note = [table.caption_with(style.interval), *[BOLD, *[UNMARKED] * apart] * bool(best)]
     name = re.sub(
         r"[^A-Za-z0-9.-]", lambda other: f"-{ord(other[0]):x}-", table.name.replace("_", "-")
     )

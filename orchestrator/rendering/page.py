@@ -11,7 +11,7 @@ from orchestrator.rendering.page_extras import Extras, gather
 from orchestrator.rendering.page_plots import dot_plots
 from orchestrator.tables.aggregate import Table
 from orchestrator.tables.verdicts import Records
-from orchestrator.tracking.mlflow_store import Store
+from orchestrator.tracking.mlflow_store import MlflowStore
 from trainers.common.templates import template
 from trainers.options import show
 
@@ -50,7 +50,9 @@ def _row_options(table: TableManifest, shown: Table) -> dict[str, str]:
     return {shown.label(row): text for row, text in words.items() if text != row}
 
 
-def to_html(manifest: Manifest, tables: list[Table], records: Records, store: Store | None) -> str:
+def to_html(
+    manifest: Manifest, tables: list[Table], records: Records, store: MlflowStore | None
+) -> str:
     return template(Path(__file__).with_name("report.html")).render(
         manifest=manifest,
         tables=tables,

@@ -13,7 +13,7 @@ from PIL import Image
 from orchestrator.manifest import Cell, Manifest, TableManifest
 from orchestrator.rendering.page_plots import CurvePlot
 from orchestrator.tables.verdicts import Records
-from orchestrator.tracking.mlflow_store import ERROR_TAG, TRIALS, Store
+from orchestrator.tracking.mlflow_store import ERROR_TAG, TRIALS, MlflowStore
 from orchestrator.tracking.table_tags import SEPARATOR, runs_address, table_filter, tag_key
 from trainers.common.registry import methods_that, shipped_methods
 from trainers.config import Config
@@ -74,7 +74,9 @@ def _column(cell: Cell) -> str:
     return cell.column.removesuffix(f": {cell.measure}")
 
 
-def _curve_plots(firsts: list[tuple[Cell, EvaluationRecord]], store: Store) -> list[CurvePlot]:
+def _curve_plots(
+    firsts: list[tuple[Cell, EvaluationRecord]], store: MlflowStore
+) -> list[CurvePlot]:
     columns: dict[tuple[str, str], list[CurvePlot]] = {}
     for cell, record in firsts:
         run_id = store.holders[record.evaluation_id].run_id
@@ -92,7 +94,7 @@ def _curve_plots(firsts: list[tuple[Cell, EvaluationRecord]], store: Store) -> l
     return [plot for plots in columns.values() for plot in plots]
 
 
-def _exhibit(cell: Cell, record: EvaluationRecord, store: Store) -> Exhibit:
+def _exhibit(cell: Cell, record: EvaluationRecord, store: MlflowStore) -> Exhibit:
     """With no pictures where the artifacts have not come along with the database."""
     exhibit = Exhibit(f"{cell.options['method']}: {cell.row}, {_column(cell)}", [])
     run = store.holders[record.evaluation_id]
@@ -122,7 +124,7 @@ def _failures(table: TableManifest, records: Records, failed: list[Run]) -> list
     return sorted({(row, tags[ERROR_TAG].splitlines()[0]) for row, tags in rows if row in lacking})
 
 
-def gather(manifest: Manifest, records: Records, store: Store) -> Extras:
+def gather(manifest: Manifest, records: Records, store: MlflowStore) -> Extras:
     firsts = {
         table.name: _first_seeds(table.named_for_its_data(), records) for table in manifest.tables
     }

@@ -20,7 +20,7 @@ from orchestrator.tables.aggregate import Table, compile_table, evaluations_fram
 from orchestrator.tables.captions import Interval
 from orchestrator.tables.trends import trends
 from orchestrator.tables.verdicts import Records
-from orchestrator.tracking.mlflow_store import Store
+from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.table_tags import runs_address
 from trainers.common.files import atomic, drop_drafts, require_writable
 from trainers.errors import Refusal
@@ -45,7 +45,7 @@ class Results:
     manifest: Manifest
     records: Records
     # Where `records` came from. Without it the page has no curves or pictures.
-    store: Store | None = None
+    store: MlflowStore | None = None
     # The reason for each trial that failed in this run, by the trial's name.
     failures: dict[str, str] = field(default_factory=dict)
     # After a run: which models validated best, each with the command that fetches it.

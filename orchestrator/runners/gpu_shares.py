@@ -6,7 +6,7 @@ from math import inf
 from orchestrator.compute.allotment import Allotment
 from orchestrator.compute.nodes import NODE_LABEL
 from orchestrator.runners.jobs import Job
-from orchestrator.runners.lent_data import catalog_for
+from orchestrator.runners.remote_data import catalog_for
 from trainers.common.words import say
 from trainers.storage.identity import Evaluation
 from trainers.training.pace import cost_key

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from orchestrator.compute.idle_check import alone
 from orchestrator.runners.gpu_shares import CONTEXT_BYTES
 from orchestrator.runners.jobs import Event, Job
-from orchestrator.runners.lent_data import catalog_for
+from orchestrator.runners.remote_data import catalog_for
 from trainers.device.malloc import keep_freed_memory
 from trainers.errors import DiskFull, Diverged, OutOfMemory, Paused, Refusal, StorageFault
 from trainers.storage.identity import Evaluation, Trial

@@ -18,7 +18,7 @@ from orchestrator.planning.plan import Plan, load_plugins
 from orchestrator.planning.sweep_file import Sweep
 from orchestrator.planning.sweep_schema import Interval, Range
 from trainers.common.digests import digest
-from trainers.config import TESTED
+from trainers.config.episodes import TESTED
 from trainers.errors import Refusal
 from trainers.methods import check_option_names, config_class
 from trainers.options import Option, Value, options_of, show, split_pairs

@@ -21,7 +21,7 @@ from orchestrator.search.outputs import write_study, write_winner
 from orchestrator.search.plan import Search
 from orchestrator.search.study import answered, open_study, stored_trials, trials_left
 from orchestrator.stopping import NoWinner
-from orchestrator.tracking.mlflow_store import Store
+from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.sweep_names import Names
 from orchestrator.tracking.tracker import Tracker
 from trainers.common.words import counted, say
@@ -57,7 +57,7 @@ def _explore(search: Search, storage: Storage, launch: Launch) -> tuple[optuna.S
         with open_study(search) as study:
             return study, []
     storage.require_writable()
-    store = Store()
+    store = MlflowStore()
     store.prepare_for_writing()
     with (
         launch.ray(search.plan.catalogs, [search.usual.config]) as allotment,
@@ -76,7 +76,7 @@ def run_search(
     """A winner is tested only once the study is whole."""
 
     def own_folder() -> Path:
-        return results_folder(Names(Store()).claim(search.plan.manifest, sources)[0].sweep)
+        return results_folder(Names(MlflowStore()).claim(search.plan.manifest, sources)[0].sweep)
 
     # Refuses one that cannot be written, before any training.
     own_folder()

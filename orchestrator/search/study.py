@@ -11,10 +11,10 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from orchestrator.search.plan import Search
 from orchestrator.tracking.mlflow_store import sqlite_uri
+from trainers.common.cache import cache_root
 from trainers.common.digests import digest
 from trainers.common.files import require_writable
 from trainers.common.formats import check_format
-from trainers.data.cache import cache_root
 from trainers.errors import Refusal
 
 FILE = Path("optuna.db")

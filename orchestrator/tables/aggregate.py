@@ -1,17 +1,17 @@
 """Manifests and evaluation records to tables of figures. It needs neither data, torch nor Ray."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import get_args
+from functools import partial
 
 import pandas as pd
 
 from orchestrator.manifest import TIMES, Cell, Manifest, TableManifest
-from orchestrator.tables.captions import Interval, caption, is_pretrained, is_transductive, standing
+from orchestrator.tables.captions import Interval, caption, is_pretrained, standing
 from orchestrator.tables.comparability import published_for
 from orchestrator.tables.intervals import Estimate, mean_and_interval, over_classes, over_episodes
 from orchestrator.tables.leads import Lead, leads
-from orchestrator.tables.verdicts import Finding, has, judge, observed
-from orchestrator.tables.verdicts import Records as Records
+from orchestrator.tables.verdicts import Finding, Records, has, judge, observed
 from trainers.data.datasets import is_synthetic
 from trainers.storage.records import EvaluationRecord
 
@@ -85,7 +85,7 @@ class Table:
     # What its figures may be used for, in a few plain sentences.
     standing: list[str] = field(default_factory=list)
     # As `caption`, for each choice of the interval that is shown.
-    captions: dict[str, str] = field(default_factory=dict)
+    caption_with: Callable[[Interval], str] = lambda interval: ""
     latex_labels: dict[str, str] = field(default_factory=dict)
     gaps: bool = False
 
@@ -117,10 +117,10 @@ def _figure(cell: Cell, table: TableManifest, records: Records, planned: int) ->
         None,
         None,
         len(scores),
-        sum(map(bool, cell.evaluations)) if table.looks else planned,
+        sum(map(bool, cell.evaluations)) if table.interim_analyses else planned,
         cell.published,
         measure=cell.measure,
-        transductive=is_transductive(cell),
+        transductive=cell.transductive,
         test=cell.test,
         test_dataset=cell.datasets[-1],
         variant=cell.is_variant,
@@ -158,18 +158,18 @@ def compile_table(table: TableManifest, records: Records) -> Table:
     wide = [each.ci95_classes for each in figures if each.ci95_classes is not None]
     marks = {each.row: each.marks for each in figures if each.marks}
     hardware = sorted({record.hardware for record in used})
-    captions = {x: caption(table, cells, seeds, hardware, wide, x) for x in get_args(Interval)}
+    caption_with = partial(caption, table, cells, seeds, hardware, wide)
     return Table(
         name=table.name,
         title=f"{table.name}: {table.title}" + (" (synthetic data)" if synthetic else ""),
-        caption=captions["seeds"],
+        caption=caption_with("seeds"),
         budget=table.budget,
         figures=figures,
         of_times=cells[0].measure in TIMES,
         findings=[replace(each, marks=marks) for each in judge(table, records)],
         leads=list(leads(table, records)),
         standing=standing(table, cells, seeds),
-        captions=captions,
+        caption_with=caption_with,
         latex_labels=table.latex_labels,
         gaps=table.gaps,
     )

@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator
 
 from orchestrator.planning.plan import Plan
 from orchestrator.tables.verdicts import Records
-from orchestrator.tracking.mlflow_store import Store
+from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.run_names import trial_name
-from trainers.common.registry import is_transductive
 from trainers.config import Config
 from trainers.options import Value, options_of
 from trainers.storage.identity import Evaluation
@@ -21,12 +20,12 @@ def _predict_can_use(evaluation: Evaluation) -> bool:
     scored, saved = (each.config.for_new_photos(False) for each in (evaluation, evaluation.trial))
     own = options_of(type(scored)).keys() - options_of(Config).keys()
     # A transductive model's validation accuracy rests on many queries, evenly spread over classes.
-    usable = scored.marks_read != "all" and not is_transductive(scored.method)
+    usable = scored.marks_read != "all" and not scored.transductive
     return usable and all(getattr(scored, x) == getattr(saved, x) for x in own)
 
 
 def best_models(
-    plan: Plan, records: Records, store: Store, imported: Collection[str] = ()
+    plan: Plan, records: Records, store: MlflowStore, imported: Collection[str] = ()
 ) -> Iterator[str]:
     """Among like ones, by validation accuracy: to choose by the test would flatter the choice."""
     groups: dict[tuple[Value, ...], list[Evaluation]] = {}

@@ -7,8 +7,9 @@ from typing import Literal
 from orchestrator.manifest import SPLIT_FOLDERS, TIMES, Cell, DataSummary, TableManifest
 from orchestrator.tables.comparability import comparability, declared_options
 from trainers.common.digests import PIN
-from trainers.common.registry import config_class, methods_that, shipped_methods
-from trainers.config import TIMM, Config
+from trainers.common.registry import methods_that
+from trainers.config import Config
+from trainers.config.encoder import TIMM
 from trainers.explain.kinds import EPISODES, PCK_RADIUS, QUERIES
 from trainers.options import options_of, show
 
@@ -29,12 +30,6 @@ PRETRAINED = "A pretrained encoder may have seen the test classes, or these very
 FROM_INIT = "The weights given as init may have seen the test classes."
 TRANSDUCTIVE = "A transductive method sees all of an episode's queries at once; the others do not."
 VARIANT = "Our variant of a method is not the one that its paper describes, and reproduces nothing."
-
-
-def is_transductive(cell: Cell) -> bool:
-    """A manifest before format 4 does not say."""
-    method = str(cell.options["method"])
-    return cell.transductive or (method in shipped_methods() and config_class(method).transductive)
 
 
 def _warnings(cells: list[Cell]) -> list[str]:
@@ -117,8 +112,10 @@ def _training(cells: list[Cell]) -> str:
 
 def _interval(table: TableManifest, seeds: int, of_times: bool, unit: str, shown: Interval) -> str:
     count = f"{seeds} seeds"
-    if table.looks and seeds > table.looks[0]:
-        count = f"{table.looks[0]} to {seeds} seeds, with more where a claim was undecided"
+    if table.interim_analyses and seeds > table.interim_analyses[0]:
+        count = (
+            f"{table.interim_analyses[0]} to {seeds} seeds, with more where a claim was undecided"
+        )
     counted_seeds = count if seeds > 1 else "1 seed"
     if shown == "none":
         return f"{counted_seeds}; intervals are left out."
@@ -247,7 +244,7 @@ def caption(
         f"Hardware: {'; '.join(hardware)}." if hardware else "",
         departures and f"Departures from the paper: {departures}.",
         *_warnings(cells),
-        TRANSDUCTIVE if any(map(is_transductive, cells)) else "",
+        TRANSDUCTIVE if any(cell.transductive for cell in cells) else "",
         VARIANT if any(cell.is_variant for cell in cells) else "",
         table.note,
         f"Published figures: {'; '.join(_sources(table, published))}." if published else "",

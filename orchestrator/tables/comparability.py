@@ -1,8 +1,9 @@
 """How a table's figures stand to the published ones: reproduced, comparable, or neither."""
 
 from orchestrator.manifest import TIMES, Cell, DataSummary, TableManifest
-from trainers.common.registry import config_class, shipped_methods
+from trainers.common.registry import shipped_methods
 from trainers.common.words import listed
+from trainers.methods import config_class
 from trainers.options import Option, options_of
 
 PAPER_BUDGET = "paper"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orchestrator.manifest import Cell, TableManifest
 from orchestrator.planning.sweep_file import load_sweep
-from orchestrator.tracking.mlflow_store import Store
+from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.plugin_ids import digests_of
 from trainers import plugins
 from trainers.common.words import listed
@@ -13,7 +13,7 @@ from trainers.errors import Refusal
 from trainers.storage.identity import Evaluation, saved_config
 
 
-def plugins_today(file: Path | None, store: Store) -> set[str] | None:
+def plugins_today(file: Path | None, store: MlflowStore) -> set[str] | None:
     """All that a sweep file's plugins go by in the store. None if one of the files is absent."""
     if file is None:
         return None

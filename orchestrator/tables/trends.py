@@ -9,7 +9,7 @@ from typing import NamedTuple
 from orchestrator.manifest import Cell, TableManifest
 from orchestrator.tables.aggregate import Figure, Table
 from orchestrator.tables.verdicts import Records
-from trainers.config import TESTED
+from trainers.config.episodes import TESTED
 from trainers.options import Value, show
 
 TIME = "training-time"

@@ -77,13 +77,13 @@ def _null(finding: Finding) -> float:
     return finding.comparison.margin * (1 if finding.measure in TIMES else -1)
 
 
-def _tested(finding: Finding, gaps: NDArray[np.float64], looks: list[int]) -> Finding:
-    """With looks, each has an equal share of the error rate, so any of them may decide."""
-    counts = [count for count in looks if count <= len(gaps)] or [len(gaps)]
+def _tested(finding: Finding, gaps: NDArray[np.float64], analyses: list[int]) -> Finding:
+    """With analyses, each has an equal share of the error rate, so any of them may decide."""
+    counts = [count for count in analyses if count <= len(gaps)] or [len(gaps)]
     estimates = [Estimate.of(gaps[:count]) for count in counts]
     p_value, mean = min((each.p_value(_null(finding)), each.mean) for each in estimates)
     holds = mean < _null(finding) if finding.measure in TIMES else mean > _null(finding)
-    p_value = min(1.0, p_value * max(1, len(looks)))
+    p_value = min(1.0, p_value * max(1, len(analyses)))
     return replace(finding, p_value=p_value, verdict=SUPPORTED if holds else CONTRADICTED)
 
 
@@ -108,7 +108,7 @@ def _uncorrected(
         return replace(finding, reason="one seed"), None
     if measure in TIMES and len({each.hardware for pair in pairs for each in pair}) > 1:
         return replace(finding, reason="different hardware"), None
-    return _tested(finding, gaps, table.looks), estimate
+    return _tested(finding, gaps, table.interim_analyses), estimate
 
 
 def _undecided(finding: Finding, estimate: Estimate, alpha: float) -> Finding:
@@ -137,7 +137,7 @@ def judge(table: TableManifest, records: Records) -> list[Finding]:
     declared = sum(bool(each.column) for each in table.comparisons)
     corrected = holm(p_values + [1.0] * (declared - len(p_values)))
     # What Holm's next step asks of the strongest comparison that is left.
-    alpha = ALPHA / max(1, sum(p >= ALPHA for p in corrected)) / max(1, len(table.looks))
+    alpha = ALPHA / max(1, sum(p >= ALPHA for p in corrected)) / max(1, len(table.interim_analyses))
     findings, remaining = [], iter(corrected)
     for finding, estimate in found:
         p_value = next(remaining) if finding.comparison.column else None

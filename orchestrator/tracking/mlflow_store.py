@@ -29,10 +29,10 @@ from orchestrator.tracking.mlflow_internals import (
     local_path,
     repoint_artifacts,
 )
+from trainers.common.cache import cache_root
 from trainers.common.digests import digest
 from trainers.common.files import require_locks, require_writable
 from trainers.common.formats import check_format
-from trainers.data.cache import cache_root
 from trainers.errors import Refusal
 from trainers.storage.disk import DISK
 from trainers.storage.records import Damaged, EvaluationRecord
@@ -127,7 +127,7 @@ def _empty_database() -> bytes:
 
 
 @dataclass
-class Store:
+class MlflowStore:
     """Reading creates nothing; the first write creates the store."""
 
     uri: str = field(default_factory=lambda: os.environ.get("MLFLOW_TRACKING_URI") or default_uri())

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 
 from orchestrator.stopping import Stopped, cause_of
-from orchestrator.tracking.mlflow_store import Store
+from orchestrator.tracking.mlflow_store import MlflowStore
 from trainers.common.words import say
 
 PAUSE_SECONDS = 30
@@ -19,7 +19,7 @@ LONGEST_WRITE_SECONDS = 600
 class Outbox:
     """Until `close` returns, whatever the writes touch belongs to its thread."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: MlflowStore) -> None:
         self.store = store
         self._writes: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._closing, self._abandoned, self._warned = threading.Event(), False, False

@@ -1,13 +1,13 @@
 """Keeping a plugin's stored results from releases that named it by its bytes."""
 
-from orchestrator.tracking.mlflow_store import PLUGIN_TAG, TRIALS, Store
+from orchestrator.tracking.mlflow_store import PLUGIN_TAG, TRIALS, MlflowStore
 from trainers import plugins
 
 # Followed by the digest of a plugin's meaning. It holds the digest under which its trials lie.
 KNOWN_AS_TAG = "plugin."
 
 
-def keep_earlier_ids(store: Store) -> None:
+def keep_earlier_ids(store: MlflowStore) -> None:
     """Names each loaded plugin as the store's trials do, and notes that there for later edits."""
     experiment = store.experiment(TRIALS)
     noted = experiment.tags if experiment else {}
@@ -23,7 +23,7 @@ def keep_earlier_ids(store: Store) -> None:
             store.client.set_experiment_tag(experiment.experiment_id, tag, earlier)
 
 
-def digests_of(plugin: plugins.Plugin, store: Store) -> set[str]:
+def digests_of(plugin: plugins.Plugin, store: MlflowStore) -> set[str]:
     """Any of these may stand for its source in the store's runs."""
     experiment = store.experiment(TRIALS)
     noted = experiment.tags.get(KNOWN_AS_TAG + plugin.meaning) if experiment else None

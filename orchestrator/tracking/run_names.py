@@ -20,7 +20,7 @@ def trial_name(trial: Trial, budget: str) -> str:
     config = trial.config
     values = config.values(Role.TRAINING)
     usual = load_budget(budget).resolve({key: values[key] for key in ALWAYS_NAMED}).values()
-    values |= {"init": Path(init).name} if (init := config.for_the_loop().init) else {}
+    values |= {"init": Path(init).name} if (init := config.init) else {}
     # Backwards, since a method's own options are declared last and tell the most.
     unusual = [
         f"{key}={show(values[key])}" for key in reversed(values) if values[key] != usual[key]

@@ -11,7 +11,7 @@ from mlflow.entities import LoggedModelOutput, Run
 from mlflow.exceptions import MlflowException
 
 import trainers
-from orchestrator.tracking.mlflow_store import Store
+from orchestrator.tracking.mlflow_store import MlflowStore
 from trainers.errors import Refusal
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ MODEL_TAG = "model_id"
 POINTER = "run_id.txt"
 
 
-def log_model(store: Store, run_id: str, name: str) -> str:
+def log_model(store: MlflowStore, run_id: str, name: str) -> str:
     """Returns its id."""
     # Late, as they take a second to import.
     from mlflow import pyfunc
@@ -47,7 +47,7 @@ def is_among(run: Run, references: str) -> bool:
     return any(x and x in references for x in (run.info.run_id, run.data.tags.get(MODEL_TAG)))
 
 
-def withdraw_model(store: Store, run: Run) -> None:
+def withdraw_model(store: MlflowStore, run: Run) -> None:
     if MODEL_TAG in run.data.tags:
         with suppress(MlflowException):
             store.client.delete_logged_model(run.data.tags[MODEL_TAG])
@@ -89,6 +89,6 @@ def _load_pyfunc(pointer: str) -> ServedModel:
     """MLflow calls this, by this name."""
     from mlflow import get_tracking_uri
 
-    store, scratch = Store(get_tracking_uri()), tempfile.TemporaryDirectory()
+    store, scratch = MlflowStore(get_tracking_uri()), tempfile.TemporaryDirectory()
     run = store.client.get_run(Path(pointer).read_text(encoding="utf-8"))
     return ServedModel(store.artifact(run.info, "model.pt", scratch.name), scratch)

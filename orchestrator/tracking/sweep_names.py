@@ -17,7 +17,7 @@ from mlflow.entities import Run, RunTag
 from orchestrator.manifest import Manifest, TableManifest
 from orchestrator.planning.sources import Sources, content_of
 from orchestrator.planning.sweep_file import TableSpec, shipped_names
-from orchestrator.tracking.mlflow_store import IMPORTED_TAG, Store, long_tags, read_long_tags
+from orchestrator.tracking.mlflow_store import IMPORTED_TAG, MlflowStore, long_tags, read_long_tags
 from trainers.common.formats import check_format
 from trainers.data.datasets import DATA_OPTIONS, is_own
 from trainers.options import spelled
@@ -64,7 +64,7 @@ def _could_make(spec: TableSpec, table: TableManifest) -> bool:
 
 
 class Names:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: MlflowStore) -> None:
         self.home = store.file.resolve().parent if store.file else None
         self.stored = store.sweep_runs()
         self.known: dict[str, KnownFile] = {}

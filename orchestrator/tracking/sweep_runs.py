@@ -14,7 +14,7 @@ from orchestrator.tracking.mlflow_store import (
     NAME_LENGTH,
     TABLES,
     TAG_LENGTH,
-    Store,
+    MlflowStore,
     long_tags,
 )
 from orchestrator.tracking.sweep_names import Names
@@ -24,12 +24,12 @@ IDENTITY_TAG = "manifest_id"
 OVERFLOW = "The other tables are under Artifacts."
 
 
-def _run_of(store: Store, manifest: Manifest) -> Run | None:
+def _run_of(store: MlflowStore, manifest: Manifest) -> Run | None:
     where = f"tags.{IDENTITY_TAG} = '{digest(manifest.to_json())}'"
     return next(store.runs(TABLES, where=where), None)
 
 
-def adopt_manifest(store: Store, manifest: Manifest) -> None:
+def adopt_manifest(store: MlflowStore, manifest: Manifest) -> None:
     """Of a bundle, unless the store has it."""
     client, text = store.client, manifest.to_json()
     run = _run_of(store, manifest) or client.create_run(
@@ -44,7 +44,7 @@ def adopt_manifest(store: Store, manifest: Manifest) -> None:
 
 
 def record_manifest(
-    store: Store, manifest: Manifest, flags: dict[str, str], sources: Sources | None = None
+    store: MlflowStore, manifest: Manifest, flags: dict[str, str], sources: Sources | None = None
 ) -> tuple[str, Manifest]:
     """The run's id, and the manifest as the store names it. A repeat finds its run again."""
     client = store.client
@@ -76,7 +76,7 @@ def record_manifest(
 
 
 def record_tables(
-    store: Store, run_id: str, markdown: Iterable[str], files: Iterable[Path], status: str
+    store: MlflowStore, run_id: str, markdown: Iterable[str], files: Iterable[Path], status: str
 ) -> None:
     description = ""
     for table in markdown:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import quote, urlencode, urlsplit
 
 from orchestrator.planning.plan import Plan
-from orchestrator.tracking.mlflow_store import TAG_LENGTH, TRIALS, Store
+from orchestrator.tracking.mlflow_store import TAG_LENGTH, TRIALS, MlflowStore
 
 LOCAL_UI = "http://127.0.0.1:5000"
 # Between the rows of one table that a trial serves.
@@ -55,7 +55,7 @@ def table_filter(table: str, budget: str) -> str:
     return f"tags.`{tag_key('table', table)}` != '' AND tags.budget = '{budget}'"
 
 
-def runs_address(store: Store, where: str = "", local: str = LOCAL_UI) -> str:
+def runs_address(store: MlflowStore, where: str = "", local: str = LOCAL_UI) -> str:
     """Of the UI's list of trials. Without `workflowType` it opens on its GenAI pages."""
     server = urlsplit(store.uri)
     if server.scheme in ("http", "https"):

@@ -1,13 +1,16 @@
 """Writing trials to MLflow, one run each. It records what it is given, and decides nothing."""
 
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
 
+import trainers
 from orchestrator.tracking.mlflow_store import (
     ERROR_TAG,
     EVALUATION_TAG,
@@ -19,11 +22,10 @@ from orchestrator.tracking.mlflow_store import (
     TRAINED_TAG,
     TRIAL_TAG,
     TRIALS,
-    Store,
+    MlflowStore,
     evaluations_in,
     long_tags,
 )
-from orchestrator.tracking.provenance import git_commit
 from orchestrator.tracking.run_names import metric_suffix, run_name, trial_name
 from orchestrator.tracking.served_model import MODEL_TAG, is_among, log_model, withdraw_model
 from orchestrator.tracking.table_tags import merged, uses_among
@@ -36,6 +38,19 @@ NAME_TAG = "mlflow.runName"
 STOPPED_TAG = "stopped_early"
 # A batch costs MLflow about as much as one point, and a quick trial's points would queue up.
 SECONDS_BETWEEN_BATCHES = 5
+
+
+@cache
+def git_commit() -> str | None:
+    """Of this project's checkout, marked if it has uncommitted changes."""
+    checkout = Path(trainers.__file__).parents[1]
+    if not (checkout / ".git").exists():
+        return None
+    command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=40"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+    except FileNotFoundError:
+        return None
 
 
 def _metrics(values: dict[str, float], step: int = 0) -> list[Metric]:
@@ -57,7 +72,7 @@ class _Curve:
 
 class Tracker:
     def __init__(
-        self, store: Store, budget: str, uses: Mapping[str, dict[str, str]] | None = None
+        self, store: MlflowStore, budget: str, uses: Mapping[str, dict[str, str]] | None = None
     ) -> None:
         """`uses` holds each trial's tags for the tables that use it."""
         self.store, self.uses = store, uses or {}

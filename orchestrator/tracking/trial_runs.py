@@ -9,7 +9,7 @@ from orchestrator.tracking.mlflow_store import (
     TRAINED_TAG,
     TRIAL_TAG,
     TRIALS,
-    Store,
+    MlflowStore,
     evaluations_in,
 )
 from trainers.options import Value
@@ -18,7 +18,7 @@ from trainers.options import Value
 class TrialRuns:
     """Each set holds trial ids, but for `evaluated`, which holds evaluation ids."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: MlflowStore) -> None:
         self.run_ids: dict[str, str] = {}
         # Each run's tags, without its long records.
         self.tags: dict[str, dict[str, str]] = {}

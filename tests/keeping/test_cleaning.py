@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from orchestrator import clean_store
-from orchestrator.tracking.mlflow_store import TABLES, Store, sqlite_uri
+from orchestrator.tracking.mlflow_store import TABLES, MlflowStore, sqlite_uri
 from orchestrator.tracking.sweep_names import FILES_TAG
 from tests.helpers import fewshot, store_in, sweep, train
 from tests.keeping.stores import (
@@ -24,7 +24,7 @@ OPTIONS = [f"{key}={value}" for key, value in SIZE.items()]
 
 def forget_the_tables(folder, database="mlflow.db"):
     """So that no table needs anything."""
-    store = Store(sqlite_uri(folder / database))
+    store = MlflowStore(sqlite_uri(folder / database))
     for run in store.runs(TABLES):
         store.client.delete_run(run.info.run_id)
 

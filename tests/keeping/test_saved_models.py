@@ -5,6 +5,7 @@ import re
 import shutil
 import tarfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,7 +14,6 @@ from PIL import Image
 from tests.helpers import ROOT, no_plugins, tiny
 from tests.released.save_models import answers
 from trainers import Refusal, load_plugin
-from trainers.common import registry
 from trainers.methods import build_learner
 from trainers.methods.protonet.config import CONFIG
 from trainers.methods.protonet.learner import LEARNER
@@ -59,7 +59,7 @@ def test_an_option_that_a_model_lacks_has_its_old_value_and_not_its_default(tmp_
         twist: float = option(2.0, "came after the model", omitted_at=1.0)
 
     save_model(tmp_path / "old.pt", build_learner(tiny("protonet"), 0), ())
-    monkeypatch.setattr(registry, "shipped_config", lambda method: Later)
+    monkeypatch.setattr("trainers.methods.protonet.config.CONFIG", Later)
     save_model(tmp_path / "new.pt", LEARNER(tiny("protonet"), 0), ())
     assert "twist" not in torch.load(tmp_path / "old.pt")["options"]
     assert [load_model(tmp_path / x).config.twist for x in ("old.pt", "new.pt")] == [1.0, 2.0]
@@ -101,14 +101,22 @@ def test_a_plugins_model_runs_only_the_code_that_trained_it(tmp_path, options):
     assert scores(entry=re.search(r"--plugin (\S+)", str(refusal.value))[1]) == first
 
 
-def test_a_plugin_cannot_stand_in_for_the_shipped_method_that_trained_a_model(
-    tmp_path, own_plugins
+def test_the_changelog_carries_a_released_model_over_to_a_plugins_new_names(
+    tmp_path, own_plugins, monkeypatch
 ):
-    save_model(tmp_path / "model.pt", build_learner(tiny("simpleshot"), 0), ())
-    (tmp_path / "mine.py").write_text(PLUGIN.replace('"cosine_prototypes"', '"simpleshot"'))
+    monkeypatch.chdir(tmp_path)
+    renamed = PLUGIN.replace('"cosine_prototypes"', '"my_simpleshot"')
+    (tmp_path / "mine.py").write_text(renamed.replace("sharpness", "my_momentum"))
     load_plugin("mine", tmp_path)
-    with pytest.raises(Refusal, match="trained without the plugin mine"):
-        load_model(tmp_path / "model.pt")
+    save_model(Path("model.pt"), build_learner(tiny("my_simpleshot", my_momentum=3), 0), ())
+    released = torch.load("model.pt") | {"format": 3}
+    del released["plugins"], released["revision"]
+    released["options"] |= {"method": "simpleshot"}
+    released["options"]["momentum"] = released["options"].pop("my_momentum")
+    torch.save(released, "model.pt")
+    changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", changelog, re.S)[1])
+    assert load_model("renamed.pt").config.my_momentum == 3
 
 
 def test_deleting_is_advised_only_of_a_trials_own_model(tmp_path):

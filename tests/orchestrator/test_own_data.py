@@ -124,7 +124,7 @@ def test_the_page_is_whole_fits_the_screen_and_keeps_text_as_text(finished, brow
     assert [each for each in heard if not each.startswith("data:")] == [address]
     assert page.locator("h2").all_inner_texts() == [f"mine: {HOSTILE}", "Explanations"]
     assert (page.title(), page.locator("script, i").count()) == ("mine", 0)
-    assert page.locator("tbody th span").first.inner_text() == HOSTILE
+    assert page.locator("tbody th span").first.inner_text() == f"{HOSTILE} (our variant)"
     assert page.locator(".claim b").all_inner_texts() == ["undecided (one seed)"]
     assert page.locator("polyline").count() == 4
     assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -163,8 +163,10 @@ def test_an_axis_holds_its_values_with_few_ticks(values):
 @pytest.mark.parametrize("name", shipped_names())
 def test_every_sweep_plans_on_a_folder_with_no_published_figure(finished, name):
     overrides = [f"{key}={TINY[key]}" for key in ("ways", "shots", "queries", "test_queries")]
+    overrides += ["test_dataset=auto", "test_shots=auto", "test_ways=auto", "val_ways=auto"]
+    # It has no episodes.
+    overrides *= name != "fewxat-table5"
     overrides.append(f"dataset={finished[0] / 'study' / FOLDER}")
-    overrides += ["test_dataset=auto", "test_shots=auto"]
     plan = make_plan(load_sweep(name), load_budget("quick"), finished[0], overrides=overrides)
     assert len(plan.catalogs) == 1
     assert not any(cell.published for table in plan.manifest.tables for cell in table.cells)

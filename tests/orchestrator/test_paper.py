@@ -25,13 +25,14 @@ from tests.helpers import (
 from trainers.errors import Refusal
 
 CELLS = {
-    **{"fewxat-table1": 16, "fewxat-table2": 4, "fewxat-table3": 4, "fewxat-table4": 10},
+    **{"fewxat-table1": 20, "fewxat-table2": 4, "fewxat-table3": 4, "fewxat-table4": 10},
     **{"fewxat-table5": 4, "fewxat-loss-weights": 7},
-    **{"incopon-table1": 14, "incopon-table2": 6, "incopon-table3": 6},
+    **{"incopon-table1": 16, "incopon-table2": 6, "incopon-table3": 6},
 }
-TRIALS = 74
+TRIALS = 86
 # Other tests share this machine.
-FLAGS = tiny_flags("shots", train_episodes=2, epochs=1, batch_size=512, width=4, other_load=1)
+OF_EPISODES = tiny_flags("shots", train_episodes=2, width=4, other_load=1)
+FLAGS = [*OF_EPISODES, "--set=epochs=1", "--set=batch_size=512"]
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,7 @@ def with_times(request, tmp_path_factory):
     request.getfixturevalue("shared_ray")
     folder = tmp_path_factory.mktemp("times")
     (folder / "paper.yaml").write_text("include: fewxat-table4\noptions: {shots: 1}")
-    sweep(folder, "paper.yaml", *FLAGS, "--only=shots=1")
+    sweep(folder, "paper.yaml", *OF_EPISODES, "--only=shots=1")
     return folder, 3
 
 

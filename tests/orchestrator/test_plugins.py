@@ -116,6 +116,11 @@ def test_an_edit_to_a_searched_backbone_starts_a_new_study(repo, load):
         ('option(10.0, "multiplies cosines", above=0)', "10.0", "sharpness must be made with"),
         ("@dataclass(frozen=True, kw_only=True)", "", "sharpness must be made with"),
         ("revision = 1", "", "needs `method"),
+        ('"cosine_prototypes"', '"simpleshot"', "exists already"),
+        ('"pooled_conv4"', '"resnet12"', "exists already"),
+        ("sharpness: float", "momentum: float", "momentum is an option already"),
+        ("revision = 1", 'revision = 1; optimizer = "sgd"', "optimizer is an option already"),
+        ("    def score", "    transductive = True\n    def score", "Move `transductive = True`"),
     ],
 )
 def test_a_faulty_plugin_is_refused(load, old, new, message):
@@ -219,7 +224,12 @@ def test_results_stored_under_a_plugins_bytes_stay_valid_through_a_comment(
     assert "1 trial, 1 to train" in sweep(tmp_path, *command, "--dry-run").stdout
 
 
-def test_a_plugin_keeps_a_name_that_was_free_when_it_was_written(load, tmp_path):
-    load(SOURCE.replace('"cosine_prototypes"', '"simpleshot"').replace("pooled_conv4", "resnet12"))
-    learner = contract.new_loop(tiny("simpleshot", backbone="resnet12"), tmp_path).learner
-    assert (type(learner).__name__, learner.feature_count) == ("CosinePrototypes", 8)
+def test_a_plugin_may_change_the_default_of_any_option(load, tmp_path):
+    defaults = """revision = 1
+    optimizer: str = redeclared(DistanceFreeConfig, "optimizer", "sgd")
+    lr: float = option(0.05, "the learning rate", above=0)"""
+    load(SOURCE.replace("revision = 1", defaults).replace("option\n", "option, redeclared\n"))
+    optimiser = contract.new_loop(tiny("cosine_prototypes"), tmp_path).optimiser
+    assert (type(optimiser).__name__, optimiser.defaults["lr"]) == ("SGD", 0.05)
+    with pytest.raises(Refusal, match="Did you mean 'sgd'"):
+        tiny("cosine_prototypes", optimizer="sdg")

@@ -164,7 +164,7 @@ def test_a_row_has_cells_only_where_it_says(tmp_path, own, columns):
 def test_a_method_that_draws_validation_episodes_needs_its_ways_there(tmp_path):
     loop = new_loop(tiny(**VARIANTS["literal-reward"], ways=20), tmp_path)
     with pytest.raises(Refusal, match="20-way episodes of the validation split"):
-        loop.step()
+        loop.advance()
 
 
 @pytest.mark.parametrize(

@@ -171,10 +171,9 @@ def test_a_diverging_trial_fails_alone(copy):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize(
     "stop",
-    [signal.SIGINT, signal.SIGTERM],
+    [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)],
     ids=["ctrl-c", "sigterm"],
 )
-@pytest.mark.slow
 def test_an_interrupted_sweep_goes_on_from_its_checkpoint(tmp_path, stop, shared_ray):
     (tmp_path / "two.yaml").write_text("rows: {train_episodes: [2, 500]}\noptions: {val_every: 25}")
     small = {key: TINY[key] for key in TINY.keys() - {"train_episodes", "val_every"}}

@@ -64,9 +64,10 @@ def answers(folder, name, marked):
 
 
 def save_models(folder, scratch):
+    from trainers.common.registry import shipped_methods
     from trainers.contract import CPU, Evaluation, Storage, Synthetic, Trainer, tiny
     from trainers.errors import Refusal
-    from trainers.methods import config_class, shipped_methods
+    from trainers.methods import config_class
 
     catalog, storage, said = Synthetic("synthetic"), Storage(scratch / "trials"), {}
     for name, options in ({x: {"method": x} for x in shipped_methods()} | VARIANTS).items():

@@ -16,7 +16,7 @@ from trainers.device.stand_in import DEVICE as GPU
 from trainers.device.stand_in import WrongDevice, stand_in
 from trainers.device.torch_internals import TorchDispatchMode
 from trainers.methods.protonet.learner import LEARNER as ProtoNet
-from trainers.training.check_up import disagreement
+from trainers.training.device_checks import disagreement
 from trainers.training.memory_probe import peak_bytes
 
 
@@ -47,7 +47,7 @@ def plant(monkeypatch, fault):
 )
 def test_the_stand_in_catches_a_planted_fault_that_the_cpu_hides(fault, monkeypatch, tmp_path):
     plant(monkeypatch, fault)
-    assert contract.new_loop(tiny(), tmp_path).step()["loss"].isfinite()
+    assert contract.new_loop(tiny(), tmp_path).advance()["loss"].isfinite()
     with pytest.raises(WrongDevice):
         contract.a_step_leaves_no_tensor_on_the_host(tiny(), tmp_path)
 
@@ -78,9 +78,9 @@ def test_the_stand_in_counts_each_way_of_making_the_host_wait(waiting):
 def test_the_host_never_waits_between_two_points_of_a_curve(name, tmp_path):
     with stand_in() as device:
         loop = contract.new_loop(tiny(**VARIANTS[name], train_episodes=99), tmp_path, GPU)
-        loop.step()
+        loop.advance()
         device.waits.clear()
-        loop.step()
+        loop.advance()
         assert device.waits == []
 
 
@@ -144,7 +144,7 @@ def test_the_estimate_of_memory_is_near_what_the_allocator_saw(name, synthetic, 
     config = tiny(**VARIANTS[name], width=16, image_size=48, ways=5, queries=10)
     loop = contract.new_loop(config, tmp_path, CPU)
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as seen:
-        loop.step()
+        loop.advance()
     held = peak = 0
     for event in sorted(seen.events(), key=lambda event: event.time_range.start):
         held += event.self_cpu_memory_usage

@@ -23,7 +23,7 @@ from trainers.scoring.classifier import Classifier
 
 def classifier_of(config, folder, counts=(1, 3, 2), catalog=None):
     loop = new_loop(config, folder)
-    loop.step()
+    loop.advance()
     loader = Loader(catalog, config, CPU) if catalog else loop.loader
     loop.learner.part_names = loader.catalog.part_names
     examples = {f"c{n}": n * IMAGES_A_CLASS + np.arange(count) for n, count in enumerate(counts)}

@@ -15,7 +15,7 @@ from PIL import Image
 from tests.encoders import COLOURS, RESNET, VIT, blotches, publish, write_blotches
 from tests.helpers import REAL_DATA, fewshot, predict, python, write_own
 from trainers import Predictor, Refusal, fit_photos
-from trainers.config import DEFAULT_ENCODER
+from trainers.config.encoder import DEFAULT_ENCODER
 from trainers.explain.concept_evidence import Sighting
 from trainers.explain.pictures import evidence_for
 from trainers.fitting.calibration import Calibration

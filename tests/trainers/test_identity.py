@@ -55,7 +55,7 @@ def test_each_option_reaches_the_ids_that_its_role_says(method):
         if name == "test_classes" or (name == "task" and not usual.config.can_classify):
             continue
         changed = evaluation(method, **{name: value})
-        # What a stage leaves unread may still train the stage before it.
+        # test_pinned.py shows that these are truly unread. One may still train an earlier stage.
         unread = all(name in x.unread() or name not in x.values() for x in usual.config.every_stage)
         role = Role.RESOURCE if unread else declared.spec.role
         assert (changed.trial.id != usual.trial.id) == (role is Role.TRAINING), name

@@ -101,7 +101,10 @@ def test_the_command_prints_csv_and_draws_each_answer(root, examples, tmp_path, 
     assert (header, len(rows), said.stderr) == (["image", "label", "probability"], 7, "")
     assert rows[0][:2] == [str(images[0]), "'=1+1"]
     assert {row[1] for row in rows} == {"'=1+1", LABELS[1]}
-    assert all(0.5 <= float(row[2]) <= 1 for row in rows)
+    expected = Predictor(tmp_path / "model.pt", tmp_path / "examples").predict(
+        tmp_path / each for each in images
+    )
+    assert [row[2] for row in rows] == [f"{each.probability:.4f}" for each in expected]
     assert sorted(path.name for path in (tmp_path / "why").iterdir())[:2] == ["1-0.png", "2-0.png"]
     assert len(list((tmp_path / "why").iterdir())) == 7
 

@@ -154,7 +154,7 @@ def test_the_own_data_sweep_runs_on_three_classes(tmp_path, shared_ray):
 
 
 def test_planning_learns_an_encoders_ways_without_loading_torch(tmp_path):
-    code = "import sys; from trainers.training.prefetch import encoder_facts as facts;"
+    code = "import sys; from trainers.training.encoder_facts import encoder_facts as facts;"
     code += f"print(facts('timm:{VIT}').options['image_size'], 'torch' in sys.modules)"
     said = python(tmp_path, "-c", code, env={"FEWSHOT_CACHE": str(tmp_path)})
     assert said.stdout == "160 False\n"

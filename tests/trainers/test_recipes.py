@@ -1,25 +1,22 @@
 """Optimisers, schedules, and starting from a user's own weights."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pytest
 import torch
 from easyfsl.modules import feat_resnet12
 from torch.optim import lr_scheduler
 
-from tests.helpers import CPU, STEPPING, VARIANTS, evaluate, interrupted, tiny
+from tests.helpers import STEPPING, VARIANTS, evaluate, interrupted, tiny
 from trainers.backbones import backbone
 from trainers.backbones.initial_weights import start_from
-from trainers.contract import TINY, new_loop
+from trainers.contract import new_loop
 from trainers.errors import Refusal
 from trainers.methods import build_learner, make_config
-from trainers.methods.protonet.config import ProtoNetConfig
-from trainers.methods.protonet.learner import ProtoNet
 from trainers.models import load_model, save_model
-from trainers.options import option
 from trainers.storage.identity import Evaluation
-from trainers.training.optimiser import optimiser_for, rate_at
+from trainers.training.optimiser import rate_at
 
 
 def trial_id(**options):
@@ -52,7 +49,7 @@ def test_a_schedule_is_pytorchs(options, scheduler):
 def test_the_loop_follows_the_recipe_and_new_layers_learn_faster(name, kind, tmp_path):
     recipe = {"optimizer": name, "weight_decay": 0.01, "finetune_lr": 0.02, "warmup": 0.5}
     loop = new_loop(tiny("meta_baseline", **recipe), tmp_path)
-    loop.step()
+    loop.advance()
     groups = {len(x["params"]) == 1: x for x in loop.optimiser.param_groups}
     assert type(loop.optimiser) is kind
     assert (groups[False]["lr"], groups[True]["lr"]) == pytest.approx((0.01, 0.1))
@@ -80,18 +77,12 @@ def test_milestones_are_shares(milestones):
         tiny(milestones=milestones)
 
 
-def test_a_plugins_own_option_of_such_a_name_stays_its_own():
-    @dataclass(frozen=True, kw_only=True)
-    class Own(ProtoNetConfig):
-        momentum: float = option(0.99, "of its moving prototypes")
-        weight_decay: float = option(0.5, "of its inner loop")
-        init: str = option("xavier", "of its head")
-        milestones: str = option("100,200", "of its curriculum")
-        augment: str = option("no", "whether it mixes its prototypes")
-
-    assert Own().augments
-    assert optimiser_for(ProtoNet(Own(**TINY), 0), CPU).defaults["weight_decay"] == 0
-    assert len({Evaluation(Own(momentum=x), "data").trial.id for x in (0.5, 0.99)}) == 2
+def test_making_a_config_reads_no_file_and_asks_no_device():
+    gone = "/nowhere/best.pt@0123456789abcdef"
+    assert make_config({"method": "protonet", "init": gone}).init == gone
+    for unsettled in ({"init": __file__}, {"precision": "auto"}):
+        with pytest.raises(Refusal, match="depend on the machine"):
+            make_config({"method": "protonet", **unsettled})
 
 
 @pytest.mark.parametrize(
@@ -123,7 +114,7 @@ def test_resnet12_takes_another_projects_weights_and_then_computes_the_same(tmp_
 @pytest.fixture
 def model(tmp_path):
     loop = new_loop(tiny(), tmp_path)
-    loop.step()
+    loop.advance()
     save_model(tmp_path / "mine.pt", loop.learner, ())
     return tmp_path / "mine.pt"
 
@@ -174,7 +165,7 @@ def test_weights_that_do_not_fit_are_refused(model, content, options, message):
 def test_nesterovs_momentum_is_pytorchs(tmp_path):
     plain, ahead = (new_loop(tiny(optimizer=name), tmp_path) for name in ("sgd", "nesterov"))
     start = next(plain.learner.parameters()).detach().clone()
-    plain.step(), ahead.step()
+    plain.advance(), ahead.advance()
     moves = [next(each.learner.parameters()).detach() - start for each in (plain, ahead)]
     torch.testing.assert_close(moves[1], 1.9 * moves[0], atol=1e-7, rtol=1e-2)
 
@@ -182,7 +173,7 @@ def test_nesterovs_momentum_is_pytorchs(tmp_path):
 @pytest.mark.parametrize("name", STEPPING)
 def test_label_smoothing_changes_the_loss_of_whatever_reads_it(name, tmp_path):
     configs = [tiny(**VARIANTS[name], label_smoothing=each) for each in (0, 0.5)]
-    losses = [new_loop(each, tmp_path).step()["loss"].item() for each in configs]
+    losses = [new_loop(each, tmp_path).advance()["loss"].item() for each in configs]
     # The last two only find places, for a stage that does classify.
     assert (losses[0] == losses[1]) == (name in ("relationnet", "incopon", "dense-agent"))
     assert configs[1].reads("label_smoothing") == (name != "relationnet")
@@ -202,7 +193,7 @@ def test_a_length_in_epochs_counts_each_stages_own_images(synthetic, tmp_path):
 
 def test_any_method_may_take_several_episodes_an_update(tmp_path):
     loop = new_loop(tiny(meta_batch=3), tmp_path)
-    loop.step()
+    loop.advance()
     assert loop.state.step == 3
     assert {each["step"].item() for each in loop.optimiser.state.values()} == {1}
 

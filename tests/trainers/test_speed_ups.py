@@ -37,7 +37,7 @@ def loop_on(device, config, folder):
 def test_folding_batch_norm_gives_the_same_losses(method, tmp_path, monkeypatch):
     def losses():
         loop = loop_on(CPU, tiny(method, width=32, train_episodes=99, lr=1e-4), tmp_path)
-        return [loop.step()["loss"].item() for _ in range(3)]
+        return [loop.advance()["loss"].item() for _ in range(3)]
 
     folded = losses()
     monkeypatch.setattr(FirstBlock, "forward", nn.Sequential.forward)
@@ -52,7 +52,7 @@ def test_bfloat16_is_in_the_backbone_alone_and_near_float32(name, tmp_path):
         for path, layer in loop.learner.named_modules():
             if isinstance(layer, nn.Conv2d) and path.startswith(("encoder", "network")):
                 layer.register_forward_hook(lambda _, __, output: formats.add(output.dtype))
-        return loop.step()["loss"], formats
+        return loop.advance()["loss"], formats
 
     (exact, _), (rounded, formats) = first_step("float32"), first_step("bfloat16")
     assert (formats, rounded.dtype) == ({torch.bfloat16}, torch.float32)
@@ -101,7 +101,7 @@ def test_resident_data_gives_the_same_views(synthetic, device):
     for held in ([], upload(loader.data, device)):
         loader.resident = held
         torch.manual_seed(0)
-        found.append(vars(loader.episode("base", np.random.default_rng(0))))
+        found.append(vars(loader.sample("base", np.random.default_rng(0))))
     torch.testing.assert_close(*found, rtol=0, atol=0)
 
 
@@ -110,10 +110,10 @@ def test_resident_data_gives_the_same_views(synthetic, device):
 @pytest.mark.parametrize("name", STEPPING)
 def test_a_cuda_step_never_makes_the_host_wait(name, precision, tmp_path):
     loop = loop_on(CUDA, tiny(**VARIANTS[name], precision=precision, train_episodes=99), tmp_path)
-    loop.step()
+    loop.advance()
     torch.cuda.set_sync_debug_mode("error")
     try:
-        loss = loop.step()["loss"]
+        loss = loop.advance()["loss"]
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()

@@ -8,7 +8,8 @@ from trainers.backbones.resnet12 import NarrowResNet12, ResNet12
 from trainers.backbones.resnet50 import ResNet50
 from trainers.backbones.wrn28 import WideResNet
 from trainers.common import registry
-from trainers.config import TIMM, Config
+from trainers.config import Config
+from trainers.config.encoder import TIMM
 
 BACKBONES: dict[str, type[Backbone]] = {
     "conv4": Conv4,

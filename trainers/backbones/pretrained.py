@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from trainers.backbones.base import Backbone
 from trainers.backbones.timm_models import create
-from trainers.config import TIMM
+from trainers.config.encoder import TIMM
 from trainers.data.preprocessing import MEAN, STD
 from trainers.errors import Refusal
 

@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from trainers.config import DEFAULT_ENCODER, TIMM
+from trainers.config.encoder import DEFAULT_ENCODER, TIMM
 from trainers.errors import Refusal
 from trainers.options import Value
 

@@ -32,9 +32,13 @@ def _file_digest(path: Path, *signature: int) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
 
 
+def is_pinned(file: object) -> bool:
+    return bool(re.search(f"{PIN}[0-9a-f]{{16}}$", str(file)))
+
+
 def pinned(file: str) -> str:
     """As PATH@DIGEST, which then names the same content when the file has changed or gone."""
-    if re.search(f"{PIN}[0-9a-f]{{16}}$", file):
+    if is_pinned(file):
         return file
     path = Path(file).expanduser().absolute()
     try:

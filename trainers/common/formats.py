@@ -1,6 +1,8 @@
-"""The version number that every stored file carries."""
+"""The project's version, and the version number that every stored file carries."""
 
 from trainers.errors import Refusal
+
+VERSION = "0.1.0"
 
 
 def check_format(found: object, newest: int, what: str) -> None:

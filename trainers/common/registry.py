@@ -9,13 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainers.errors import unknown
-
-if TYPE_CHECKING:
-    from trainers.config import Config
-    from trainers.methods.base import Learner
 
 SHIPPED = "trainers.methods"
 
@@ -46,29 +42,20 @@ def method_names() -> tuple[str, ...]:
     return tuple(dict.fromkeys([*shipped_methods(), *METHODS]))
 
 
-def shipped_config(method: str) -> "type[Config]":
-    found: type[Config] = import_module(f"{SHIPPED}.{method}.config").CONFIG
-    return found
-
-
-def config_class(method: str) -> "type[Config]":
+def config_of(method: str) -> Any:
     if method not in method_names():
         raise unknown("method", method, method_names())
     added = METHODS.get(method)
-    found: type[Config] = added.classes[0] if added else shipped_config(method)
-    return found
+    return added.classes[0] if added else import_module(f"{SHIPPED}.{method}.config").CONFIG
 
 
-def learner_maker(method: str) -> "Callable[[Config, int], Learner[Any]]":
+def learner_of(method: str) -> Any:
     added = METHODS.get(method)
-    found: Callable[[Config, int], Learner[Any]] = (
-        added.classes[1] if added else import_module(f"{SHIPPED}.{method}.learner").LEARNER
-    )
-    return found
+    return added.classes[1] if added else import_module(f"{SHIPPED}.{method}.learner").LEARNER
 
 
-def methods_that(declare: "Callable[[type[Config]], bool]") -> list[str]:
-    return [name for name in method_names() if declare(config_class(name))]
+def methods_that(declare: Callable[[Any], bool]) -> list[str]:
+    return [name for name in method_names() if declare(config_of(name))]
 
 
 def added_behind(method: str, backbone: str) -> list[Added]:
@@ -77,9 +64,3 @@ def added_behind(method: str, backbone: str) -> list[Added]:
 
 def digests_behind(method: str, backbone: str) -> list[str]:
     return sorted({each.digest for each in added_behind(method, backbone)})
-
-
-def is_transductive(method: str) -> bool:
-    """A plugin may say so in its config or in its learner."""
-    added = METHODS.get(method)
-    return any(each.transductive for each in (added.classes if added else [config_class(method)]))

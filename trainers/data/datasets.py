@@ -3,20 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from trainers.common.cache import cache_root
 from trainers.common.files import is_writable, require_writable
 from trainers.common.words import listed
 from trainers.config import Config
 from trainers.data.benchmarks import download
 from trainers.data.benchmarks.kinds import DATASETS, DatasetKind
 from trainers.data.benchmarks.photo_sizes import shrinking
-from trainers.data.cache import cache_root
 from trainers.data.capacity import classification_fault, domain_fault, episode_fault, way_forward
 from trainers.data.catalog import Catalog
 from trainers.data.photos.class_folders import plain_name, shipped_splits, subfolders
 from trainers.data.photos.own_folder import OwnPhotos
 from trainers.data.photos.photo_catalog import Photos
-from trainers.errors import Inapplicable, Refusal, unknown
-from trainers.errors import MissingData as MissingData
+from trainers.errors import Inapplicable, MissingData, Refusal, unknown
 
 DEFAULT_FOLDER = Path("data")
 DATA_OPTIONS = ("dataset", "test_dataset")

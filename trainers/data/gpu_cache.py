@@ -5,7 +5,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from trainers.data.cache import Decoded
+from trainers.data.decoded import Decoded
 
 # Of the card's free memory. Training needs the rest, and each trial on the card has a copy.
 MOST_SHARE = 1 / 8

@@ -9,8 +9,8 @@ from PIL import Image
 from torch import Tensor
 
 from trainers.config import Config
-from trainers.data.cache import decoded
 from trainers.data.catalog import Catalog, Split
+from trainers.data.decoded import decoded
 from trainers.data.episodes import sample_episode, sample_from_few
 from trainers.data.gpu_cache import resident
 from trainers.data.labelled import Labelled, split_by_image, whole_classes
@@ -55,26 +55,6 @@ class Loader:
     def photo(self, image: int) -> Image.Image:
         return self.catalog.read(image)[0]
 
-    def _views(self, split: Split, images: NDArray[np.int64]) -> Views:
-        if split != "base" or not self.config.augments:
-            return self.test_views(images)
-        return augmented_views(*self._fetch(images), self.mirrored, self.config)
-
-    def episode(self, split: Split, rng: np.random.Generator) -> Views:
-        """An episode's views, class by class and support first. Base images are augmented."""
-        config = self.config
-        size = config.ways, config.shots + config.queries
-        if len(classes := self.catalog.split(split)) < config.ways:
-            raise Refusal(
-                f"{config.method} draws {config.ways}-way episodes of the {split} split while it "
-                f"trains, and that has {len(classes)} classes. Lower ways."
-            )
-        if split == "base" and self._marked:
-            images = sample_from_few(self._marked, *size, rng)
-        else:
-            images = sample_episode(classes, *size, rng)
-        return self._views(split, images.ravel())
-
     def labelled(self, split: Split) -> Labelled:
         if split not in self._labelled:
             self._labelled[split] = (
@@ -84,18 +64,33 @@ class Loader:
             )
         return self._labelled[split]
 
-    def batch(self, split: Split, rows: NDArray[np.int64]) -> Views:
-        """Those rows of `labelled(split)`, with their labels."""
-        images, labels = self.labelled(split).take(rows)
-        return replace(self._views(split, images), labels=send(labels, self.device))
+    def draw(self, split: Split, rng: np.random.Generator) -> NDArray[np.int64]:
+        """The rows of what the method trains on: an episode, or a batch of any classes."""
+        config = self.config
+        if config.takes_labelled_batches:
+            return rng.permutation(len(self.labelled(split).images))[: config.images_a_batch]
+        size = config.ways, config.shots + config.queries
+        if len(classes := self.catalog.split(split)) < config.ways:
+            raise Refusal(
+                f"{config.method} draws {config.ways}-way episodes of the {split} split while it "
+                f"trains, and that has {len(classes)} classes. Lower ways."
+            )
+        if split == "base" and self._marked:
+            return sample_from_few(self._marked, *size, rng).ravel()
+        return sample_episode(classes, *size, rng).ravel()
+
+    def views(self, split: Split, rows: NDArray[np.int64]) -> Views:
+        """An episode's rows are image numbers, and a batch's are those of `labelled(split)`."""
+        is_batch = self.config.takes_labelled_batches
+        images, labels = self.labelled(split).take(rows) if is_batch else (rows, None)
+        if split == "base" and self.config.augments:
+            views = augmented_views(*self._fetch(images), self.mirrored, self.config)
+        else:
+            views = self.test_views(images)
+        return views if labels is None else replace(views, labels=send(labels, self.device))
 
     def sample(self, split: Split, rng: np.random.Generator) -> Views:
-        """What the method trains on: an episode, or a batch of any classes."""
-        config = self.config
-        if not config.takes_labelled_batches:
-            return self.episode(split, rng)
-        order = rng.permutation(len(self.labelled(split).images))
-        return self.batch(split, order[: config.images_a_batch])
+        return self.views(split, self.draw(split, rng))
 
     def epoch(self, rng: np.random.Generator) -> list[NDArray[np.int64]]:
         """Every training row once. The odd ones are spread out, as batch norm needs several."""

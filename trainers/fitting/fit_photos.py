@@ -10,7 +10,8 @@ import torch
 
 from trainers.backbones.timm_models import full_name, makers_options
 from trainers.common.words import counted, say
-from trainers.config import DEFAULT_ENCODER, TIMM, Config
+from trainers.config import Config
+from trainers.config.encoder import DEFAULT_ENCODER, TIMM
 from trainers.data.photos.labelled_folder import LabelledFolder
 from trainers.device.detection import choose_device
 from trainers.device.malloc import keep_freed_memory
@@ -33,6 +34,7 @@ from trainers.methods.frozen import FrozenLearner
 from trainers.models import place
 from trainers.options import Value, options_of
 from trainers.scoring.new_photos import labelled_photos, require_classes
+from trainers.training.budgets import settled
 
 SHARED_OPTIONS = {"image_size", "precision", "resampling", "view"}
 TESTED_AT_ONCE = 1000
@@ -43,9 +45,8 @@ def _config(explain: str, encoder: str, overrides: dict[str, Value]) -> Config:
     own = options_of(method).keys() - options_of(Config).keys()
     for key in overrides.keys() - (settable := own | SHARED_OPTIONS):
         raise unknown("option", key, settable)
-    return make_config(
-        {"method": method.method, "backbone": TIMM + encoder} | makers_options(encoder) | overrides
-    )
+    given = {"method": method.method, "backbone": TIMM + encoder} | makers_options(encoder)
+    return make_config(settled(given | overrides))
 
 
 def _held_back(folder: LabelledFolder, photos: list[Path], labels: list[str]) -> set[Path]:

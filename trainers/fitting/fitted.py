@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from trainers.backbones.timm_models import can_hide_tokens
-from trainers.common.registry import config_class, method_names
+from trainers.common.registry import method_names
 from trainers.common.words import say
 from trainers.config import Config
 from trainers.errors import Refusal, unknown
@@ -16,7 +16,7 @@ from trainers.fitting.calibration import Calibration
 from trainers.fitting.cross_validation import CrossValidation
 from trainers.fitting.encoding import learn_parts
 from trainers.fitting.examples import Examples, KeptPhotos
-from trainers.methods import build_learner
+from trainers.methods import build_learner, config_class
 from trainers.methods.frozen import FrozenLearner
 from trainers.models import model_bytes, place
 from trainers.scoring.accuracy import embed_all, scoring

@@ -3,16 +3,18 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from trainers.common.registry import config_class as config_class
-from trainers.common.registry import learner_maker
-from trainers.common.registry import method_names as method_names
-from trainers.common.registry import shipped_methods as shipped_methods
+from trainers.common.registry import config_of, learner_of, method_names, shipped_methods
 from trainers.config import Config
 from trainers.errors import Refusal, unknown
 from trainers.options import Value, options_of, show
 
 if TYPE_CHECKING:
     from trainers.methods.base import Learner
+
+
+def config_class(method: str) -> type[Config]:
+    found: type[Config] = config_of(method)
+    return found
 
 
 def option_names(method: str) -> set[str]:
@@ -61,7 +63,7 @@ def make_config(values: Mapping[str, Value]) -> Config:
 def build_learner(
     config: Config, part_count: int, class_names: tuple[str, ...] = ()
 ) -> "Learner[Any]":
-    learner = learner_maker(config.method)(config, part_count)
+    learner: Learner[Any] = learner_of(config.method)(config, part_count)
     learner.freeze_pretrained()
     learner.class_names = class_names
     learner.add_classes(len(class_names))

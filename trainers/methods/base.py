@@ -14,7 +14,7 @@ from trainers.config import Config
 from trainers.data.preprocessing import Preprocessing
 from trainers.data.views import Views
 from trainers.errors import Refusal
-from trainers.methods.losses import cross_entropy, smoothing_of, split_episodes
+from trainers.methods.losses import cross_entropy, split_episodes
 
 Options = TypeVar("Options", bound=Config)
 
@@ -37,8 +37,6 @@ class Episode:
 class Learner(nn.Module, ABC, Generic[Options]):
     """A method's maths. It knows nothing of loops, checkpoints or logging."""
 
-    # As the config's declaration of that name. Either will do.
-    transductive: ClassVar[bool] = False
     # Whether `score` reads only the mean of each class's support.
     averages_support: ClassVar[bool] = False
 
@@ -57,7 +55,7 @@ class Learner(nn.Module, ABC, Generic[Options]):
 
     def label_losses(self, logits: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
         """As `cross_entropy`, with the trial's label smoothing."""
-        return cross_entropy(logits, labels, smoothing_of(self.config))
+        return cross_entropy(logits, labels, self.config.label_smoothing)
 
     def episode_logits(self, episode: Episode) -> Tensor:
         return self.logits_of(self.embed(episode.views))

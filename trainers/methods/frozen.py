@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainers.backbones.pretrained import FrozenTrunk
-from trainers.config import TIMM, FrozenConfig
+from trainers.config import FrozenConfig
+from trainers.config.encoder import TIMM
 from trainers.data.views import Views
 from trainers.methods.base import Embeddings, Learner
 from trainers.methods.kernel_ridge import Boundary, kernel_ridge

@@ -18,10 +18,6 @@ def split_episodes(images: Tensor, config: Config) -> tuple[Tensor, Tensor]:
     return by_class[:, :, : config.shots], by_class[:, :, config.shots :].flatten(1, 2)
 
 
-def smoothing_of(config: Config) -> float:
-    return config.for_the_loop().label_smoothing
-
-
 def cross_entropy(
     logits: Tensor, labels: Tensor | None = None, smoothing: float = 0.0
 ) -> dict[str, Tensor]:

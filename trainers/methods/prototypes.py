@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from trainers.config import Config
 from trainers.data.views import Views
 from trainers.methods.base import Embeddings, Episode, Learner, Options
-from trainers.methods.losses import class_labels as class_labels
-from trainers.methods.losses import cross_entropy, smoothing_of, split_episodes
+from trainers.methods.losses import cross_entropy, split_episodes
 
 
 def distance_scale(config: Config, features: int) -> float:
@@ -29,7 +28,7 @@ def prototype_logits(support: Tensor, queries: Tensor, config: Config) -> Tensor
 def prototype_losses(features: Tensor, config: Config) -> dict[str, Tensor]:
     """Cross-entropy and accuracy of [episodes, images, features], in an `Episode`'s order."""
     logits = prototype_logits(*split_episodes(features, config), config)
-    return cross_entropy(logits, smoothing=smoothing_of(config))
+    return cross_entropy(logits, smoothing=config.label_smoothing)
 
 
 class PrototypeLearner(Learner[Options]):

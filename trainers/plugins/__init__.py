@@ -22,17 +22,16 @@ from types import ModuleType
 from typing import get_args
 
 from trainers.common import registry
+from trainers.common.cache import cache_root
 from trainers.common.digests import digest
 from trainers.common.files import atomic
 from trainers.config import Config
-from trainers.data.cache import cache_root
+from trainers.config.encoder import BackboneName
 from trainers.errors import Refusal
-from trainers.methods import shipped_methods
-from trainers.options import options_of
+from trainers.options import UNSET, options_of
 from trainers.plugins.meaning import meaning_of
 
 MAX_BYTES = 5_000_000
-LATER_BACKBONES = {"resnet12", "wrn28_10"}
 RESERVED = {*sys.stdlib_module_names, "orchestrator", "search_spaces", "trainers"}
 
 
@@ -181,7 +180,7 @@ def _is_subclass(found: object, base: type) -> bool:
     return isinstance(found, type) and issubclass(found, base)
 
 
-def _check_config(config: type[Config]) -> None:
+def _check_method(config: type[Config], learner: type) -> None:
     if not isinstance(getattr(config, "method", None), str) or not hasattr(config, "revision"):
         raise Refusal(f'{config.__name__} needs `method = "its_name"` and `revision = 1`.')
     # An option that is no field, or has no Spec, could not be set and would stay out of the id.
@@ -193,8 +192,20 @@ def _check_config(config: type[Config]) -> None:
             f"{config.__name__}.{loose[0]} must be made with option(), in a class marked "
             "@dataclass(frozen=True, kw_only=True)."
         )
-    # Reads and keeps the annotations now: a later plugin may replace their module.
-    options_of(config)
+    # This reads and keeps the annotations now: a later plugin may replace their module.
+    own, shared = options_of(config), options_of(Config)
+    shipped = [options_of(registry.config_of(name)) for name in registry.shipped_methods()]
+    for name, option in own.items():
+        # One that came with a later release may have been the plugin's, for another purpose.
+        later = name in shared and shared[name].spec.omitted_at is not UNSET
+        clashes = later and all(option.spec is not each[name].spec for each in shipped)
+        if clashes or getattr(config, name) != option.default:
+            raise Refusal(
+                f"{config.__name__}.{name} is an option already. To change its default, write "
+                f'`{name}: TYPE = redeclared(ItsBaseClass, "{name}", DEFAULT)`, or else rename it.'
+            )
+    if getattr(learner, "transductive", False) and not config.transductive:
+        raise Refusal(f"Move `transductive = True` from {learner.__name__} to {config.__name__}.")
 
 
 def _declared(plugin: Plugin) -> tuple[dict[str, registry.Added], dict[str, registry.Added]]:
@@ -216,8 +227,8 @@ def _declared(plugin: Plugin) -> tuple[dict[str, registry.Added], dict[str, regi
             f"The plugin {plugin.module} must set METHODS = {{ItsConfig: ItsLearner}}, or "
             'BACKBONES = {"name": ItsBackbone}, with subclasses of Config, Learner and Backbone.'
         )
-    for config in methods:
-        _check_config(config)
+    for config, learner in methods.items():
+        _check_method(config, learner)
 
     def added(*classes: type) -> registry.Added:
         return registry.Added(
@@ -237,12 +248,9 @@ def install(plugin: Plugin) -> None:
         know_as(plugin, plugin.known_as)
         return
     methods, backbones = _declared(plugin)
-    # A plugin keeps a name that it could have had before this project took it.
-    shipped_backbones = set(get_args(options_of(Config)["backbone"].kind)) - LATER_BACKBONES
-    own = {x for x in shipped_methods() if not registry.shipped_config(x).yields_to_plugins}
     for kind, new, known, shipped in (
-        ("method", methods, registry.METHODS, own),
-        ("backbone", backbones, registry.BACKBONES, shipped_backbones),
+        ("method", methods, registry.METHODS, registry.shipped_methods()),
+        ("backbone", backbones, registry.BACKBONES, get_args(BackboneName)),
     ):
         for name in [name for name in known if known[name].plugin == plugin.module]:
             del known[name]
@@ -255,11 +263,8 @@ def install(plugin: Plugin) -> None:
     _installed[plugin.module] = plugin
 
 
-def load_plugin(entry: str, beside: str | Path = Path()) -> None:
+def load(entry: str, beside: str | Path = Path()) -> None:
     """Makes a module's methods and backbones known. `entry` is [folder/]module, from `beside`."""
     plugin = read(entry, Path(beside))
     same = (each.known_as for each in installed() if each.meaning == plugin.meaning)
     install(replace(plugin, known_as=next(same, "")))
-
-
-load = load_plugin

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from trainers.common import registry
-from trainers.common.derived import Entry, cache_root, trim
+from trainers.common.cache import Entry, cache_root, trim
 from trainers.common.digests import digest
 from trainers.common.files import is_writable
 from trainers.data.views import Views

@@ -6,9 +6,10 @@ from functools import cached_property
 
 from trainers.common import registry
 from trainers.common.digests import digest
-from trainers.config import TESTED, Config
+from trainers.config import Config
+from trainers.config.episodes import TESTED
 from trainers.data.catalog import Catalog
-from trainers.methods import make_config
+from trainers.methods import config_class, make_config
 from trainers.options import Role, Value, options_of, show
 
 # Raised when a change to the data pipeline, a backbone, the loop or the test alters results.
@@ -19,7 +20,7 @@ SCORES_REVISION = 2
 
 def saved_config(options: Mapping[str, Value]) -> Config:
     """Of stored options, which may be older than some of their method's."""
-    return make_config(registry.config_class(show(options["method"])).as_saved(options))
+    return make_config(config_class(show(options["method"])).as_saved(options))
 
 
 def _identifying(config: Config, role: Role) -> dict[str, Value]:

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Self, get_origin
 
 from trainers.common.digests import checksum
 from trainers.common.formats import check_format
-from trainers.config import TESTED, Config, tested
+from trainers.config import Config
+from trainers.config.episodes import TESTED, tested
 from trainers.errors import Refusal
 from trainers.options import UNSET, Value, options_of
 

@@ -196,7 +196,7 @@ def note_uses(storage: Storage, trials: Iterable[Trial]) -> None:
     for trial in trials:
         if storage.files.within(storage.folder(trial)):
             storage.note_use(trial.id)
-        if init := trial.config.for_the_loop().init:
+        if init := trial.config.init:
             folder = Path(init.rpartition(PIN)[0]).resolve().parent
             marks = folder.parent / USERS / folder.name
             if marks.is_dir() and is_writable(marks):

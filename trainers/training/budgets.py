@@ -6,16 +6,29 @@ from functools import cache
 from typing import Any
 
 import search_spaces
+from trainers.common.digests import pinned
 from trainers.common.yaml_text import read_yaml
-from trainers.config import Config, tested
+from trainers.config import Config
+from trainers.config.episodes import tested
 from trainers.data.datasets import dataset_kind
+from trainers.device.survey import survey
 from trainers.errors import unknown
 from trainers.methods import config_class, make_config
 from trainers.options import AUTO, Value, options_of, show
 from trainers.recipes import load_recipe
-from trainers.training.prefetch import encoder_facts
+from trainers.training.encoder_facts import encoder_facts
 
 LENGTHS = {"train_episodes", "train_epochs"}
+
+
+def settled(given: Mapping[str, Value]) -> dict[str, Value]:
+    """With what this machine decides filled in, so that an id and a record name what was used."""
+    values, text = dict(given), {key: show(value).strip() for key, value in given.items()}
+    if text.get("precision") == AUTO:
+        values["precision"] = survey().best_precision(text.get("device", AUTO))
+    if text.get("init", AUTO) not in ("", AUTO):
+        values["init"] = pinned(text["init"])
+    return values
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,7 @@ class Budget:
         given = {"method": self.method, **given}
         if self.dataset:
             given = {"dataset": self.dataset, **given}
-        given = {**self.from_recipe(given), **given}
+        given = settled({**self.from_recipe(given), **given})
         first = make_config(given)
         draft = first.values()
         preset: dict[str, Value] = {"image_size": dataset_kind(show(draft["dataset"])).image_size}

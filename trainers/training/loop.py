@@ -1,31 +1,39 @@
-"""The one training loop: steps, validation, the best weights so far, and checkpoints."""
+"""The one training loop: steps, validation, the best weights so far, and checkpoints.
+
+A step is what a stage's length and its curve count: an episode or a batch, or in classification an
+epoch. An update changes the weights once.
+"""
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from trainers.config import Config
+from trainers.data.catalog import Catalog
 from trainers.data.loader import Loader
-from trainers.data.views import Views
 from trainers.errors import Diverged, Paused
+from trainers.methods import build_learner
 from trainers.methods.base import Episode, Learner
-from trainers.models import naming_the_damage
+from trainers.models import naming_the_damage, place
 from trainers.storage.disk import DISK, Files
 from trainers.storage.records import Point
 from trainers.training.checkpoints import Checkpoints, load_own_weights, own_weights
 from trainers.training.optimiser import optimiser_for, rate_at, set_rate
 
 CHECKPOINT_SECONDS = 60
-# A curve has about this many points, unless they would lie over MAX_STEPS_A_POINT apart.
+# A curve has about this many points, unless they would lie over MAX_LOG_EVERY apart.
 POINTS = 25
-MAX_STEPS_A_POINT = 50
+MAX_LOG_EVERY = 50
 
 
 @dataclass
@@ -39,7 +47,23 @@ class State:
     resumed: bool = False
 
 
+class Draw(NamedTuple):
+    """An episode or a batch, as the host chose it."""
+
+    rows: NDArray[np.int64]
+    # Of its augmentation, and of whatever the method samples.
+    seed: int | None
+    rng: np.random.Generator
+
+
+class Update(NamedTuple):
+    draws: list[Draw]
+    rate: float
+
+
 def _means(terms: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    if len(terms) == 1:
+        return terms[0]
     return {name: torch.stack([each[name] for each in terms]).mean() for name in terms[0]}
 
 
@@ -54,6 +78,13 @@ class Loop:
         self.checkpoints = Checkpoints(checkpoint, files, learner)
         self.state = State()
 
+    @classmethod
+    def untrained(cls, config: Config, catalog: Catalog, device: torch.device) -> Self:
+        """For a few updates that are timed or checked, and never saved."""
+        torch.manual_seed(config.seed)
+        learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
+        return cls(place(learner, device).train(), Loader(catalog, config, device), Path())
+
     @cached_property
     def optimiser(self) -> torch.optim.Optimizer:
         return optimiser_for(self.learner, self.loader.device)
@@ -64,12 +95,12 @@ class Loop:
             return self._validate_as_built(validate, report)
         self._resume()
         state, last = self.state, self.config.steps
-        steps_a_point = min(MAX_STEPS_A_POINT, math.ceil(last / POINTS))
+        log_every = min(MAX_LOG_EVERY, math.ceil(last / POINTS))
         saved_at = time.monotonic()
         self.learner.train()
         while state.step < last:
             started = time.monotonic()
-            every = (steps_a_point, self.config.steps_a_validation)
+            every = (log_every, self.config.steps_a_validation)
             next_point, next_validation = ((state.step // count + 1) * count for count in every)
             point = self._train_until(min(last, next_point, next_validation))
             validating = state.step >= min(last, next_validation)
@@ -100,35 +131,39 @@ class Loop:
         report(point)
         return State(best_accuracy=point["val_accuracy"], history=[point], seconds=seconds)
 
-    def step(self) -> dict[str, Tensor]:
-        """One update, or in classification one epoch."""
-        config = self.config
-        set_rate(self.optimiser, config, self.state.step)
-        if config.classifies:
-            rng = self._begin_step()
-            batches = (self.loader.batch("base", rows) for rows in self.loader.epoch(rng))
-            return _means([self.update([self._episode(views, rng)], 1) for views in batches])
-        count = min(config.episodes_an_update, config.steps - self.state.step)
-        rngs = (self._begin_step() for _ in range(count))
-        return self.update((self._episode(self.loader.sample("base", r), r) for r in rngs), count)
+    def advance(self) -> dict[str, Tensor]:
+        """To the next step at which a checkpoint could be saved."""
+        return _means([self.update(each) for each in self.draw_updates()])
 
-    def _begin_step(self) -> np.random.Generator:
+    def draw_updates(self) -> list[Update]:
+        """The host's part: the next update, or in classification those of the next epoch."""
+        config, rate = self.config, rate_at(self.config, self.state.step)
+        if config.classifies:
+            seed, rng = self._begin_step()
+            # One seed serves the whole epoch.
+            batches = zip_longest(self.loader.epoch(rng), [seed])
+            return [Update([Draw(rows, seed, rng)], rate) for rows, seed in batches]
+        count = min(config.episodes_an_update, config.steps - self.state.step)
+        begun = [self._begin_step() for _ in range(count)]
+        return [Update([Draw(self.loader.draw("base", r), seed, r) for seed, r in begun], rate)]
+
+    def _begin_step(self) -> tuple[int, np.random.Generator]:
         # All chance flows from the seed and the step, so a checkpoint needs no random state.
         rng = np.random.default_rng([self.config.seed, self.state.step])
-        torch.manual_seed(int(rng.integers(2**63)))
         self.state.step += 1
-        return rng
+        return int(rng.integers(2**63)), rng
 
-    def _episode(self, views: Views, rng: np.random.Generator) -> Episode:
-        return Episode(views, lambda: self.loader.sample("validation", rng))
-
-    def update(self, episodes: Iterable[Episode], count: int) -> dict[str, Tensor]:
-        """Follows the mean gradient of `count` episodes, holding one in memory at a time."""
+    def update(self, update: Update) -> dict[str, Tensor]:
+        """The device's part. It follows the draws' mean gradient, and holds one at a time."""
+        set_rate(self.optimiser, update.rate)
         self.optimiser.zero_grad()
         logged = []
-        for episode in episodes:
-            terms = self.learner.losses(episode)
-            (terms["loss"] / count).backward()
+        for rows, seed, rng in update.draws:
+            if seed is not None:
+                torch.manual_seed(seed)
+            held_out = partial(self.loader.sample, "validation", rng)
+            terms = self.learner.losses(Episode(self.loader.views("base", rows), held_out))
+            (terms["loss"] / len(update.draws)).backward()
             logged.append({name: value.detach() for name, value in terms.items()})
         self.optimiser.step()
         return _means(logged)
@@ -137,12 +172,12 @@ class Loop:
         """Ends at the first whole update from `stop` on."""
         steps = []
         while self.state.step < stop:
-            steps.append(self.step())
+            steps.append(self.advance())
         point = {name: value.item() for name, value in _means(steps).items()}
         if not math.isfinite(point["loss"]):
             when = f"{'epoch' if self.config.classifies else 'episode'} {self.state.step}"
             raise Diverged(f"the loss was {point['loss']} by {when}; try a lower lr")
-        rate = rate_at(self.config.for_the_loop(), self.state.step - 1)
+        rate = rate_at(self.config, self.state.step - 1)
         return {"step": self.state.step, **point, "learning_rate": rate}
 
     def _keep_if_best(self, accuracy: float) -> None:

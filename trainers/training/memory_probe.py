@@ -3,7 +3,6 @@
 import weakref
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,10 @@ from torch import Tensor
 
 from trainers.config import Config
 from trainers.data.catalog import Catalog
-from trainers.data.loader import Loader
 from trainers.device.torch_internals import TorchDispatchMode, tree_leaves
 from trainers.device.transfer import constant
-from trainers.methods import build_learner
-from trainers.methods.base import Episode
 from trainers.scoring.accuracy import IMAGES_A_BATCH, embed_all, scoring
-from trainers.training.loop import Loop
+from trainers.training.loop import Loop, Update
 
 DEVICE = torch.device("meta")
 
@@ -45,18 +41,15 @@ class _Meter(TorchDispatchMode):
 def peak_bytes(config: Config, catalog: Catalog) -> int:
     """Of its tensors in float32, in training and while it embeds the images of a test."""
     config = replace(config, precision="float32")
-    learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
-    rng = np.random.default_rng(0)
     try:
         with _Meter() as meter:
-            loop = Loop(learner.to(DEVICE).train(), Loader(catalog, config, DEVICE), Path())
-            sample = loop.loader.sample
-            # Adam's moments exist from the second step.
-            for _ in range(2 if config.steps else 0):
-                loop.update([Episode(sample("base", rng), lambda: sample("base", rng))], 1)
+            loop = Loop.untrained(config, catalog, DEVICE)
+            # Adam's moments exist from the second update.
+            for draws, rate in loop.draw_updates()[:1] * 2 if config.steps else ():
+                loop.update(Update(draws[:1], rate))
             # A test may read values, which these tensors lack. Training holds far more anyway.
-            with scoring(learner), suppress(*[NotImplementedError] if config.steps else []):
-                embed_all(learner, loop.loader, np.zeros(IMAGES_A_BATCH, np.int64))
+            with scoring(loop.learner), suppress(*[NotImplementedError] if config.steps else []):
+                embed_all(loop.learner, loop.loader, np.zeros(IMAGES_A_BATCH, np.int64))
     finally:
         constant.cache_clear()
     return int(meter.peak_bytes)

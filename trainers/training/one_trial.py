@@ -7,7 +7,7 @@ from trainers import plugins
 from trainers.common.files import require_locks, require_writable
 from trainers.common.words import say
 from trainers.data import datasets
-from trainers.data.cache import decoded
+from trainers.data.decoded import decoded
 from trainers.data.preprocessing import Preprocessing
 from trainers.device.survey import EMULATED
 from trainers.methods import require_read

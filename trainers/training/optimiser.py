@@ -13,7 +13,7 @@ FACTOR = "rate_factor"
 
 
 def optimiser_for(learner: Learner[Any], device: torch.device) -> torch.optim.Optimizer:
-    config, factors = learner.config.for_the_loop(), learner.rate_factors()
+    config, factors = learner.config, learner.rate_factors()
     by_factor = defaultdict(list)
     for weight in learner.parameters():
         if weight.requires_grad:
@@ -43,8 +43,7 @@ def rate_at(config: Config, step: int) -> float:
     return config.stage_lr * share
 
 
-def set_rate(optimiser: torch.optim.Optimizer, config: Config, step: int) -> None:
-    rate = rate_at(config.for_the_loop(), step)
+def set_rate(optimiser: torch.optim.Optimizer, rate: float) -> None:
     for group in optimiser.param_groups:
         # A released checkpoint's groups have no factor.
         group["lr"] = rate * group.get(FACTOR, 1)

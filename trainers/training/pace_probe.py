@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,10 +9,6 @@ import torch
 from trainers.config import Config
 from trainers.data.catalog import SPLITS, Catalog, Split
 from trainers.data.episodes import shape_of
-from trainers.data.loader import Loader
-from trainers.methods import build_learner
-from trainers.methods.base import Episode
-from trainers.models import place
 from trainers.scoring.accuracy import (
     IMAGES_A_BATCH,
     embed_all,
@@ -21,7 +16,7 @@ from trainers.scoring.accuracy import (
     score_episodes,
     scoring,
 )
-from trainers.training.loop import Loop
+from trainers.training.loop import Loop, Update
 from trainers.training.pace import Pace
 
 PROBE_SECONDS = 0.5
@@ -48,13 +43,8 @@ def seconds_a_call(work: Callable[[], object], device: torch.device) -> float:
 
 def measure(config: Config, catalog: Catalog, device: torch.device) -> Pace:
     """On untrained weights, and never on novel classes. It saves nothing."""
-    learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
-    loader, rng = Loader(catalog, config, device), np.random.default_rng(0)
-    loop = Loop(place(learner, device).train(), loader, Path())
-
-    def train() -> None:
-        loop.update([Episode(loader.sample("base", rng), lambda: loader.sample("base", rng))], 1)
-
+    loop, rng = Loop.untrained(config, catalog, device), np.random.default_rng(0)
+    learner, loader = loop.learner, loop.loader
     images = loader.labelled("base" if config.steps else "validation").images[:IMAGES_A_BATCH]
     with scoring(learner):
         embedding = seconds_a_call(lambda: embed_all(learner, loader, images), device) / len(images)
@@ -68,4 +58,8 @@ def measure(config: Config, catalog: Catalog, device: torch.device) -> Pace:
             return work / len(batch)
 
         validation, test = (0.0 if config.classifies else scoring_seconds(x) for x in SPLITS[1:])
-    return Pace(seconds_a_call(train, device) if config.steps else 0, embedding, validation, test)
+    if not config.steps:
+        return Pace(0, embedding, validation, test)
+    draws, rate = loop.draw_updates()[0]
+    training = seconds_a_call(lambda: loop.update(Update(draws[:1], rate)), device)
+    return Pace(training, embedding, validation, test)

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 
-import trainers
 from trainers.backbones.initial_weights import start_from
 from trainers.backbones.pretrained import trunks_in
-from trainers.config import TESTED, Config
+from trainers.common.formats import VERSION
+from trainers.config import Config
+from trainers.config.episodes import TESTED
 from trainers.data.catalog import Catalog
 from trainers.data.episodes import episodes_of, in_turns
 from trainers.data.loader import Loader
@@ -114,7 +115,7 @@ class Trainer:
         learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
         for trunk in trunks_in(learner):
             trunk.fetch()
-        if init := config.for_the_loop().init:
+        if init := config.init:
             start_from(init, learner.backbone_copies())
         if trial.parent:
             learner.inherit(self._model(trial.parent))
@@ -134,7 +135,7 @@ class Trainer:
             resumed=state.resumed,
             hardware=detection.describe(self.device),
             versions={
-                "code": trainers.__version__,
+                "code": VERSION,
                 "torch": str(torch.__version__),
                 "python": platform.python_version(),
             },

@@ -17,7 +17,7 @@ from orchestrator.stopping import Stopped
 from orchestrator.storage import s3_bucket
 from orchestrator.storage.s3_bucket import Bucket
 from orchestrator.tracking import outbox
-from orchestrator.tracking.mlflow_store import TABLES, TRIALS, Store
+from orchestrator.tracking.mlflow_store import TABLES, TRIALS, MlflowStore
 from tests.helpers import python, report, start, sweep, sweep_alone, tiny_flags, wait_for
 from tests.services import LOOPBACK, free_port, mlflow_server, postgresql, pretend_aws
 from trainers.errors import StorageFault
@@ -111,7 +111,7 @@ def test_a_sweep_on_s3_outlasts_its_tracking_server_and_is_recorded_once(s3, tmp
             python(work, "-m", "orchestrator.report", "two.yaml", *flags, env=env).stdout
             == again.stdout
         )
-        store = Store(env["MLFLOW_TRACKING_URI"])
+        store = MlflowStore(env["MLFLOW_TRACKING_URI"])
         runs = list(store.runs(TRIALS))
         assert [run.info.status for run in (*runs, *store.runs(TABLES))] == ["FINISHED"] * 4
         for run in runs:
@@ -145,7 +145,7 @@ def test_a_store_that_hangs_holds_up_no_write_and_is_given_up(monkeypatch):
     monkeypatch.setattr(outbox, "PATIENCE_SECONDS", 0.5)
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     with socket.create_server((LOOPBACK, 0)) as silent:
-        store, done = Store(f"http://{LOOPBACK}:{silent.getsockname()[1]}"), []
+        store, done = MlflowStore(f"http://{LOOPBACK}:{silent.getsockname()[1]}"), []
         # As if it had answered when the sweep began.
         store.client = MlflowClient(store.uri)
         box = outbox.Outbox(store)

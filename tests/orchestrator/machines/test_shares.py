@@ -12,10 +12,10 @@ from orchestrator.compute.local_ray import local_ray
 from orchestrator.compute.nodes import Node
 from orchestrator.runners.gpu_shares import least_share, pack
 from orchestrator.runners.jobs import Job
-from orchestrator.runners.lent_data import Borrowed
+from orchestrator.runners.remote_data import Borrowed
 from tests.helpers import evaluate, runs_in, sweep, sweep_alone, tiny, tiny_flags, write_own
-from trainers.data.cache import decoded
 from trainers.data.datasets import open_dataset
+from trainers.data.decoded import decoded
 from trainers.errors import Refusal
 from trainers.methods import make_config
 from trainers.storage.identity import Evaluation
@@ -109,7 +109,7 @@ def test_borrowed_data_gives_the_same_trial_as_the_files(shared_ray, tmp_path, m
     expected, _ = evaluate(config, own, tmp_path / "own")
 
     monkeypatch.setenv("FEWSHOT_CACHE", str(tmp_path / "the worker's cache"))
-    monkeypatch.setattr("orchestrator.runners.lent_data.BYTES_A_PIECE", 50_000)
+    monkeypatch.setattr("orchestrator.runners.remote_data.BYTES_A_PIECE", 50_000)
     borrowed = Borrowed((name, tmp_path, tmp_path, own.fingerprint), lender)
     assert np.array_equal(decoded(borrowed, 32).pixels, pixels)
     found, _ = evaluate(config, borrowed, tmp_path / "borrowed")

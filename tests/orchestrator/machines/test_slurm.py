@@ -20,8 +20,8 @@ from orchestrator.runners.jobs import Event, Job
 from orchestrator.runners.slurm_job import News
 from tests.helpers import python, runs_in, start, store_in, sweep, tiny, tiny_flags, wait_for
 from tests.services import slurm as real_slurm
-from trainers.storage import Storage
 from trainers.storage.identity import Evaluation
+from trainers.storage.trial_folders import Storage
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 

@@ -121,13 +121,14 @@ def test_an_undecided_claim_says_how_many_seeds_would_decide_it():
 
 
 def test_stopping_at_the_first_look_that_decides_keeps_the_error_rate():
-    rng, looks, wrong = np.random.default_rng(0), [3, 5, 10], np.zeros(2)
+    rng, analyses, wrong = np.random.default_rng(0), [3, 5, 10], np.zeros(2)
     for _ in range(600):
         gaps = rng.normal(0, 1, 10)
-        tables = [table_of(leading_by(gaps[:count]), [("a", "b", 0)]) for count in looks]
-        for row, planned in enumerate((looks, [])):
+        tables = [table_of(leading_by(gaps[:count]), [("a", "b", 0)]) for count in analyses]
+        for row, planned in enumerate((analyses, [])):
             findings = (
-                judge(replace(table, looks=planned), records)[0] for table, records in tables
+                judge(replace(table, interim_analyses=planned), records)[0]
+                for table, records in tables
             )
             wrong[row] += any(each.verdict != "undecided" for each in findings) / 600
     assert wrong[0] <= 0.06 < 0.09 < wrong[1]

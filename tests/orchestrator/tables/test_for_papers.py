@@ -96,7 +96,7 @@ def test_a_users_own_table_is_never_called_not_comparable(tmp_path, text):
 def test_published_figures_beside_a_users_own_runs_keep_a_warning():
     caption = table([cell("a", ["a"], "70.0")], own_options={}, budget="quick").caption
     assert "The published runs differ: the quick budget trains for less" in caption
-    assert "Comparable with the paper's figures" in table([cell("a", ["a"], "70.0")]).caption
+    assert "Reproductions: a." in table([cell("a", ["a"], "70.0")]).caption
 
 
 GRID = "rows: {width: [8, 16], optimizer: [adam, sgd]}\ncolumns: {test_shots: [1, 5, 9]}"

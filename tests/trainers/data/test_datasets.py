@@ -5,9 +5,10 @@ import pytest
 from PIL import Image
 
 from tests.helpers import REAL_DATA, ROOT, evaluate, tiny, write_cub, write_mini_imagenet
-from trainers.data.cache import cache_root, decoded
+from trainers.common.cache import cache_root
 from trainers.data.catalog import SPLITS
 from trainers.data.datasets import check_fit, open_dataset
+from trainers.data.decoded import decoded
 from trainers.data.episodes import fixed_episodes, sample_episode
 from trainers.errors import Refusal
 

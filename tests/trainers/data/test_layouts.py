@@ -16,9 +16,9 @@ from tests.encoders import write_blotches
 from tests.helpers import REAL_DATA, evaluate, python, tiny, write_mini_imagenet
 from trainers.common.words import spreadsheet_text
 from trainers.data import reading
-from trainers.data.cache import decoded
 from trainers.data.catalog import SPLITS
 from trainers.data.datasets import check_fit, open_dataset
+from trainers.data.decoded import decoded
 from trainers.data.labelled import split_by_image
 from trainers.data.photos import images
 from trainers.data.photos.images import read_image, read_square

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from tests.helpers import evaluate, tiny, write_own
-from trainers.data.cache import decoded
 from trainers.data.datasets import open_dataset
+from trainers.data.decoded import decoded
 from trainers.data.photos.class_folders import shipped_splits
 from trainers.errors import Refusal
 

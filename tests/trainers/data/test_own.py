@@ -8,9 +8,10 @@ import pytest
 from PIL import Image, ImageOps
 
 from tests.helpers import CPU, evaluate, fewshot, tiny, write_own
-from trainers.data.cache import cache_root, decoded
+from trainers.common.cache import cache_root
 from trainers.data.catalog import SPLITS
 from trainers.data.datasets import check_fit, open_dataset
+from trainers.data.decoded import decoded
 from trainers.data.loader import Loader
 from trainers.data.photos import images
 from trainers.data.photos.images import read_image, shown_size
@@ -177,7 +178,7 @@ def test_a_fifth_marked_trains_on_those_alone_and_writes_nothing_there(tmp_path,
         Loader(catalog, tiny(method, min_crop=1, rotation=0), CPU),
         np.random.default_rng(0),
     )
-    assert all(loader.episode("base", rng).visible.any(dim=1).all() for _ in range(10))
+    assert all(loader.sample("base", rng).visible.any(dim=1).all() for _ in range(10))
     record, training = evaluate(config, catalog, tmp_path / "trials")
     assert np.isfinite([point["loss"] for point in training.history]).all()
     assert len(record.scores["faithfulness"]) == 6

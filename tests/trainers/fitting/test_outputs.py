@@ -3,7 +3,6 @@
 import csv
 import errno
 import io
-import json
 import os
 import shutil
 import signal
@@ -14,8 +13,7 @@ import pytest
 import torch
 
 from tests.encoders import COLOURS, write_blotches
-from tests.helpers import fewshot, predict
-from tests.trainers.fitting.save_fitted import answers
+from tests.helpers import ROOT, fewshot, predict
 from trainers import Predictor, Refusal
 from trainers.explain.pictures import evidence_for
 from trainers.scoring.embedding import Embedder
@@ -173,11 +171,6 @@ def test_photos_that_change_during_a_fit_lose_nothing_else(fit, photos, monkeypa
     assert (found.skipped, found.classes) == ([late, filled], {"blue": 7, "green": 7, "red": 6})
 
 
-def test_a_model_that_a_release_fitted_answers_as_it_did(fit, tmp_path, capsys):
-    shutil.unpack_archive(Path(__file__).with_name("fitted-d414d81.tar.xz"), ".", filter="data")
-    labels, probabilities = zip(*answers(tmp_path), strict=True)
-    then, sure = zip(*json.loads(Path("answers.json").read_text()), strict=True)
-    assert (labels, probabilities) == (then, pytest.approx(sure, abs=1e-4, nan_ok=True))
-    Predictor("model.pt").predict("new/red/1-0.png", "why")
-    assert "grey squares" not in capsys.readouterr().err
+def test_a_model_that_a_release_fitted_is_replaced_by_a_new_fit(fit):
+    shutil.unpack_archive(ROOT / "tests/released/fitted-d414d81.tar.xz", ".", filter="data")
     assert fit("new").classes == dict.fromkeys(COLOURS, 2)

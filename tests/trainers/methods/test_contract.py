@@ -14,8 +14,6 @@ from trainers.device import detection
 from trainers.scoring.accuracy import accuracy
 
 ONE_OF_A_KIND = ("protonet", "relationnet", "fewxat", "comet", "joint-locator")
-# Their stages are those of meta_baseline or simpleshot.
-AS_OTHERS = ("base_classifier", "deepbdc", "feat", "frn", "rfs", "tim")
 LONGEST = (contract.a_seed_decides_the_numbers, contract.a_whole_trial_runs_on_a_device)
 CASES = [
     *((name, "conv4", size) for size in (32, 84) for name in VARIANTS),
@@ -36,7 +34,8 @@ def spread(cases):
             quick = plain or (its_turn and (smallest or case[0] in ONE_OF_A_KIND))
             if check is contract.a_whole_trial_runs_on_a_device:
                 quick = smallest and (plain or case[0] == "joint-locator")
-            if check in LONGEST and case[0] in AS_OTHERS:
+            # The pinned losses and the shorter check on the stand-in cover the others.
+            if check in LONGEST and case[0] not in (*ONE_OF_A_KIND, "incopon", "meta_baseline"):
                 quick = False
             yield pytest.param(*case, check, marks=() if quick else pytest.mark.slow)
 
@@ -62,7 +61,9 @@ def test_the_contract_with_the_folded_first_block(name, check, tmp_path):
 # These compare by weights that they have yet to learn, so a perfect view does not suffice.
 LEARNT_COMPARISONS = {
     *("baselinepp", "maml", "first-order", "relationnet"),
-    *("matchingnet", "small-context", "metaoptnet", "feat", "frn"),
+    *("matchingnet", "small-context", "metaoptnet", "feat", "frn", "frn_pretraining"),
+    # By inner products, in which a longer vector beats an equal one.
+    "deepbdc_pretraining",
 }
 
 

@@ -38,7 +38,7 @@ def test_the_loss_is_the_likelihood_of_the_place_or_of_being_hidden(visible, lik
 
 def test_the_classifier_moves_the_places_but_not_visibility(tmp_path):
     loop = new_loop(tiny("incopon", locator="joint", locator_weight=0), tmp_path)
-    loop.step()
+    loop.advance()
     assert loop.learner.locator.here.weight.grad.any()
     assert not loop.learner.locator.nowhere.weight.grad.any()
 

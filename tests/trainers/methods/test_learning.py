@@ -53,13 +53,15 @@ def telling_parts_covered(learner, loader):
     return covered[:, telling][views.visible[:, telling]].float().mean().item()
 
 
-@pytest.mark.slow
-def test_fewxat_looks_at_the_telling_parts_and_beats_both_controls(trained):
-    # Three seeds, because one agent in a few settles on two of the three parts.
-    agents = [trained("fewxat", seed=seed) for seed in range(3)]
+@pytest.mark.parametrize(
+    ("seeds", "steps"), [(1, 120), pytest.param(3, 300, marks=pytest.mark.slow)]
+)
+def test_fewxat_looks_at_the_telling_parts_and_beats_both_controls(trained, seeds, steps):
+    length = {"train_episodes": steps, "val_every": steps // 3, "val_episodes": steps // 3}
+    agents = [trained("fewxat", seed=seed, **length) for seed in range(seeds)]
     covered = np.mean([telling_parts_covered(*agent[1:]) for agent in agents])
     for control in ("random_patches", "centre_patches"):
-        accuracy, learner, loader = trained(control)
+        accuracy, learner, loader = trained(control, **length)
         assert covered > telling_parts_covered(learner, loader) + 0.15, control
         assert min(agent[0] for agent in agents) > accuracy + 10, control
 
@@ -132,7 +134,6 @@ def test_support_annotations_are_read_only_when_asked_for(trained, source, reads
     assert (after != before) == reads_them
 
 
-@pytest.mark.slow
 def test_the_joint_locator_finds_the_parts_knows_when_they_are_hidden_and_nears_comet(trained):
     accuracy, learner, loader = trained("incopon", locator="joint")
     views = novel_views(loader)
@@ -160,10 +161,10 @@ def accuracy_after(method, steps, folder, cut=False, **options):
     """With `cut`, the loss still flows, but no longer depends on the right answers."""
     loop = new_loop(tiny(method, **SMALL, train_episodes=steps, **options), folder)
     if cut:
-        draw = loop.loader.sample
-        loop.loader.sample = lambda *given: shuffled(draw(*given))
+        draw = loop.loader.views
+        loop.loader.views = lambda *given: shuffled(draw(*given))
     while loop.state.step < steps:
-        loop.step()
+        loop.advance()
     episodes = episodes_of(loop.loader.catalog, "novel", loop.config)
     return episode_accuracy(loop.learner, loop.loader, episodes, loop.config.shots)
 
@@ -188,7 +189,10 @@ BASELINES = {
 LEARNT = 45
 
 
-@pytest.mark.parametrize("method", BASELINES)
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(x, marks=() if BASELINES[x][0] < 200 else pytest.mark.slow) for x in BASELINES],
+)
 def test_a_baseline_learns_from_its_labels(method, tmp_path):
     steps, options = BASELINES[method]
     assert accuracy_after(method, steps, tmp_path, lr=5e-3, **options) > LEARNT
@@ -220,7 +224,7 @@ def test_the_reward_teaches_an_agent_that_has_no_prior(tmp_path, monkeypatch):
         config = load_budget("demo").resolve({"method": "fewxat_agent", "agent": "map", "beta": 0})
         loop = new_loop(config, tmp_path)
         for _ in range(150):
-            loop.step()
+            loop.advance()
         return telling_parts_covered(loop.learner.eval(), loop.loader)
 
     taught, rewards = covered(), agent_learner.image_rewards
@@ -233,10 +237,10 @@ def test_labels_teach_the_dense_agent_where_to_look(tmp_path):
         agent = {"method": "fewxat", "agent": "dense", "image_size": 32, "train_episodes": 200}
         loop = new_loop(load_budget("demo").resolve(agent).first_stage(), tmp_path)
         if cut:
-            draw = loop.loader.sample
-            loop.loader.sample = lambda *given: shuffled(draw(*given))
+            draw = loop.loader.views
+            loop.loader.views = lambda *given: shuffled(draw(*given))
         while loop.state.step < loop.config.steps:
-            loop.step()
+            loop.advance()
         return telling_parts_covered(loop.learner.eval(), loop.loader)
 
     assert covered(cut=False) > covered(cut=True) + 0.15

@@ -14,8 +14,9 @@ from trainers.methods import build_learner
 from trainers.methods.base import Episode
 from trainers.methods.comet.concepts import annotated_embeddings
 from trainers.methods.fewxat_agent.contrastive import supcon_loss
-from trainers.methods.fewxat_agent.rewards import image_rewards, reinforce_loss, rollout_advantages
-from trainers.methods.incopon.learner import concept_weights, detector_loss
+from trainers.methods.fewxat_agent.learner import image_rewards, reinforce_loss, rollout_advantages
+from trainers.methods.incopon.learner import detector_loss
+from trainers.methods.incopon.weighted import concept_weights
 from trainers.methods.prototypes import prototype_logits, prototype_losses
 
 

@@ -10,10 +10,11 @@ from torch.nn import functional as F
 
 from tests.encoders import VIT
 from tests.helpers import CPU, TRAINED, VARIANTS, tiny
+from trainers.common.registry import shipped_methods
 from trainers.data.benchmarks.synthetic import IMAGES_A_CLASS
 from trainers.data.loader import Loader
 from trainers.errors import Refusal
-from trainers.methods import config_class, shipped_methods
+from trainers.methods import config_class
 from trainers.models import load_model
 from trainers.options import options_of
 from trainers.scoring.accuracy import scoring

@@ -13,7 +13,7 @@ from filelock import FileLock
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
-from trainers.data.cache import cache_root
+from trainers.common.cache import cache_root
 from trainers.errors import MissingData
 
 CHUNK_BYTES = 1 << 20

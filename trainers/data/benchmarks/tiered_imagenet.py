@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from PIL import Image
 
-from trainers.common.derived import Entry
+from trainers.common.cache import Entry
 from trainers.common.digests import digest
 from trainers.data.benchmarks.number_pickles import read_numbers
 from trainers.data.benchmarks.splits import open_class_folders

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trainers.common.derived import Entry
+from trainers.common.cache import Entry
 from trainers.common.digests import digest
 from trainers.common.words import counted
 from trainers.data.photos.images import colour_facts

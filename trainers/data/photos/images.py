@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, ImageCms
 
 from trainers.data.photos.deep_colour import has_deep_colour, sixteen_bits
 from trainers.data.preprocessing import Preprocessing, Square
-from trainers.data.reading import each_file, room_for
+from trainers.data.reading import room_for
 from trainers.errors import Refusal, Unreadable
 
 IMAGE_SUFFIXES = {
@@ -106,16 +106,6 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         cause = str(getattr(error, "strerror", None) or error).strip()
         raise Unreadable(f"Cannot read the image {path}: {cause}. Replace the file.") from error
-
-
-def _check(path: Path) -> None:
-    with _opened(path):
-        pass
-
-
-def check_images(paths: list[Path]) -> None:
-    """Refuses files that are no images, or are past a limit, without decoding any."""
-    each_file(_check, paths)
 
 
 def _orientation(image: Image.Image) -> int:

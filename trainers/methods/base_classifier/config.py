@@ -44,7 +44,6 @@ class BaseClassifierConfig(PretrainingConfig):
 class OnBaseClassifierConfig(DistanceFreeConfig):
     """For a method that builds on that stage. With `trains = False` it only scores."""
 
-    yields_to_plugins = True
     pretraining: ClassVar[type[PretrainingConfig]] = BaseClassifierConfig
 
     pretrain_ratio: float = option(

@@ -21,7 +21,6 @@ class BDCConfig(Config):
 class DeepBDCPretrainingConfig(BDCConfig, PretrainingConfig):
     method = "deepbdc_pretraining"
     revision = 1
-    yields_to_plugins = True
 
 
 CONFIG = DeepBDCPretrainingConfig

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from trainers.config import Config
 from trainers.data.views import Views
 from trainers.methods.base import Episode
 from trainers.methods.fewxat_agent.config import AgentConfig
@@ -11,10 +12,10 @@ from trainers.methods.fewxat_agent.contrastive import other_views, supcon_loss
 from trainers.methods.fewxat_agent.dense_agent import DenseAgent, DenseTraining
 from trainers.methods.fewxat_agent.map_agent import MapAgent
 from trainers.methods.fewxat_agent.paper_agent import PaperAgent
-from trainers.methods.fewxat_agent.rewards import image_rewards, reinforce_loss, rollout_advantages
 from trainers.methods.fewxat_agent.walks import Agent
 from trainers.methods.losses import class_labels
 from trainers.methods.patches import PatchLearner, cut_strips
+from trainers.methods.prototypes import distance_scale, squared_distances
 
 PROJECTION_SIZE = 128
 AGENTS: dict[str, type[Agent]] = {
@@ -23,6 +24,33 @@ AGENTS: dict[str, type[Agent]] = {
     "map": MapAgent,
     "paper": PaperAgent,
 }
+
+
+def image_rewards(features: Tensor, config: Config) -> Tensor:
+    """The probability of each strip's true class: [rollouts, n, features] to [rollouts, n].
+
+    Prototypes come from the episode's other images, so that support images earn a reward too, and
+    two rollouts of an image differ only by its own patches.
+    """
+    by_class = features.unflatten(1, (config.ways, -1))
+    images = by_class.mean(dim=0)
+    totals, count = images.sum(dim=1, keepdim=True), images.shape[1]
+    to_own = (by_class - (totals - images) / (count - 1)).square().sum(dim=-1, keepdim=True)
+    to_each = squared_distances(by_class, totals[:, 0] / count)
+    own = torch.eye(config.ways, dtype=torch.bool, device=features.device)[:, None]
+    logits = -distance_scale(config, features.shape[-1]) * torch.where(own, to_own, to_each)
+    return (logits.softmax(dim=-1) * own).sum(dim=-1).flatten(1)
+
+
+def rollout_advantages(rewards: Tensor) -> Tensor:
+    """[rollouts, n] rewards against the same image's other rollouts, scaled to unit spread."""
+    centred = rewards - rewards.mean(dim=0)
+    return centred / (centred.square().mean().sqrt() + 1e-6)
+
+
+def reinforce_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
+    """Equation 7 on [rollouts, n, K], with the minus sign that makes it raise the reward."""
+    return -(advantages.detach() * log_probs).mean()
 
 
 def make_agent(config: AgentConfig) -> Agent:
@@ -104,8 +132,8 @@ class JointTraining(PatchLearner[AgentConfig]):
         return torch.stack(accuracies) / 100
 
 
-def with_its_teacher(config: AgentConfig, part_count: int) -> PatchLearner[AgentConfig]:
+def make_learner(config: AgentConfig, part_count: int) -> PatchLearner[AgentConfig]:
     return (DenseTraining if config.agent == "dense" else JointTraining)(config, part_count)
 
 
-LEARNER = with_its_teacher
+LEARNER = make_learner

@@ -30,7 +30,6 @@ class ReconstructionConfig(Config):
 class FRNPretrainingConfig(ReconstructionConfig, PretrainingConfig):
     method = "frn_pretraining"
     revision = 1
-    yields_to_plugins = True
 
 
 CONFIG = FRNPretrainingConfig

@@ -18,7 +18,6 @@ from trainers.methods.concepts import Places, annotated_places
 from trainers.methods.incopon.config import InCoPoNConfig
 from trainers.methods.incopon.joint import JointInCoPoN
 from trainers.methods.incopon.weighted import WeightedParts
-from trainers.methods.incopon.weighted import concept_weights as concept_weights
 
 HIDDEN_UNITS = 64
 

@@ -15,8 +15,6 @@ from trainers.methods.maml.config import MAMLConfig
 
 
 class MAML(Learner[MAMLConfig]):
-    transductive = MAMLConfig.transductive
-
     def __init__(self, config: MAMLConfig, part_count: int) -> None:
         super().__init__(config, part_count)
         encoder = backbone(config).encoder()

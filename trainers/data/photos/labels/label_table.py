@@ -1,15 +1,17 @@
 """One CSV file that gives photos their classes, and perhaps their groups."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from trainers.common.words import counted, listed
 from trainers.data.photos.class_folders import subfolders
 from trainers.data.photos.csv_table import NoHeader, Row, Table, naming, plain, read_table
 from trainers.data.photos.finder import Finder
-from trainers.data.photos.labels import label_studio, spellings
+from trainers.data.photos.keypoint_exports import expecting, label_studio_image
+from trainers.data.photos.labels import spellings
 from trainers.errors import Refusal, unknown
 
 IMAGE_HEADINGS = (
@@ -24,6 +26,29 @@ GROUP_HEADING = "group"
 # Timelapse keeps a photo's folder apart from its name.
 FOLDER_HEADINGS = ("relativepath", "relative path", "relative_path")
 SEVERAL = "A photo has one class. Keep one, or give the mixture a name of its own."
+# The one column of a Label Studio export.
+CHOICE_HEADING = "choice"
+
+
+def _choice(task: dict[str, Any]) -> str:
+    if "annotations" not in task:
+        found = task.get(CHOICE_HEADING, "")
+        return found if isinstance(found, str) else json.dumps(found)
+    kept = [each for each in task["annotations"] if not each.get("was_cancelled")]
+    values = [x.get("value", {}) for each in kept[-1:] for x in each["result"]]
+    choices = [str(choice) for value in values for choice in value.get("choices", ())]
+    return json.dumps({"choices": choices}) if choices[1:] else "".join(choices)
+
+
+def choices_table(file: Path) -> Table:
+    """A task's number stands for its line. Raises NoHeader if it is about something else."""
+    try:
+        with expecting("a Label Studio export"):
+            tasks = json.loads(file.read_text(encoding="utf-8-sig"))
+            rows = [{"image": label_studio_image(x), "label": _choice(x)} for x in tasks]
+    except Refusal as refusal:
+        raise NoHeader(str(refusal)) from refusal
+    return Table(list(enumerate(rows, start=1)), "", ["image", CHOICE_HEADING])
 
 
 class Columns(NamedTuple):
@@ -75,7 +100,7 @@ def _is_ticked(table: Table) -> bool:
 def _table(file: Path, asked: str | None) -> tuple[Table, str]:
     """With the heading over its labels."""
     if file.suffix.lower() == ".json":
-        return label_studio.choices_table(file), label_studio.HEADING
+        return choices_table(file), CHOICE_HEADING
     wanted = [plain(asked)] if asked else LABEL_HEADINGS
     try:
         table = read_table(file, {"image": IMAGE_HEADINGS, "label": wanted})

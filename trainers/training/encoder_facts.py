@@ -7,9 +7,9 @@ from functools import cache
 from importlib.metadata import distributions
 from typing import Any, NamedTuple
 
-from trainers.common.derived import Entry
+from trainers.common.cache import Entry
 from trainers.common.digests import digest
-from trainers.config import TIMM
+from trainers.config.encoder import TIMM
 from trainers.errors import Refusal
 from trainers.options import Value
 

@@ -22,8 +22,6 @@ from trainers.common.files import atomic, is_writable
 from trainers.errors import Refusal
 
 FOLDER = "derived-1"
-# The last two are where earlier releases kept theirs.
-ENTRIES = (f"{FOLDER}/*/[!.]*", "decoded-1/*", "hashes/*")
 DEFAULT_GB = 20
 CHECKSUM_BYTES = len(checksum([]))
 PIECE_BYTES = 2**18
@@ -57,7 +55,7 @@ def bound_in_bytes() -> float:
 def trim(keep: Path | None = None) -> None:
     """Drops the entries that were used longest ago, until the rest are within the bound."""
     sizes, used = {}, {}
-    for path in itertools.chain(*map(cache_root().glob, ENTRIES)):
+    for path in cache_root().glob(f"{FOLDER}/*/[!.]*"):
         with suppress(FileNotFoundError):
             stat = path.stat()
             sizes[path], used[path] = max(stat.st_size, DISK_BLOCK), stat.st_mtime_ns

@@ -4,7 +4,6 @@ import math
 import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,9 @@ from torch import Tensor
 from trainers.config import Config
 from trainers.data.benchmarks.synthetic import Synthetic
 from trainers.data.episodes import fixed_episodes
-from trainers.data.loader import Loader
 from trainers.device.detection import describe
 from trainers.device.torch_internals import TorchDispatchMode, tree_map_only
-from trainers.methods import build_learner, config_class
-from trainers.models import place
+from trainers.methods import config_class
 from trainers.options import Value, show
 from trainers.scoring.accuracy import count_correct
 from trainers.training.budgets import load_budget
@@ -53,7 +50,7 @@ class _DrawsOnTheHost(TorchDispatchMode):
 
 
 @dataclass(frozen=True)
-class CheckUp:
+class DeviceCheck:
     label: str
     episodes_a_second: float | None = None
     fault: str = ""
@@ -63,21 +60,14 @@ def describe_build(device: torch.device) -> str:
     return f"{describe(device)}; torch {torch.__version__}; Python {platform.python_version()}"
 
 
-def _loop(config: Config, device: torch.device) -> Loop:
-    catalog = Synthetic(config.dataset)
-    torch.manual_seed(0)
-    learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
-    return Loop(place(learner, device).train(), Loader(catalog, config, device), Path())
-
-
 def _first_steps(config: Config, device: torch.device) -> tuple[list[float], Tensor]:
     """Their losses, and the first one's gradient. A short test follows, which must only run."""
-    loop = _loop(config, device)
+    loop = Loop.untrained(config, Synthetic(config.dataset), device)
     with _DrawsOnTheHost():  # type: ignore[no-untyped-call]
-        losses = [loop.step()["loss"].item()]
+        losses = [loop.advance()["loss"].item()]
         weights = loop.learner.parameters()
         gradient = torch.cat([each.grad.flatten() for each in weights if each.grad is not None])
-        losses += [loop.step()["loss"].item() for _ in range(STEPS - 1)]
+        losses += [loop.advance()["loss"].item() for _ in range(STEPS - 1)]
     episodes = fixed_episodes(loop.loader.catalog, "validation", 2, config.ways, config.shots + 2)
     count_correct(loop.learner, loop.loader, episodes, config.shots)
     return losses, gradient.cpu()
@@ -100,16 +90,18 @@ def disagreement(options: dict[str, Value], device: torch.device) -> str:
 
 def _episodes_a_second(options: dict[str, Value], device: torch.device) -> float:
     config = load_budget("quick").resolve(options | {"dataset": load_budget("demo").dataset})
-    return config.episodes_an_update / seconds_a_call(_loop(config, device).step, device)
+    return config.episodes_an_update / seconds_a_call(
+        Loop.untrained(config, Synthetic(config.dataset), device).advance, device
+    )
 
 
-def check_up(method: str, device: torch.device) -> Iterator[CheckUp]:
+def check_on_device(method: str, device: torch.device) -> Iterator[DeviceCheck]:
     for variant in ({}, *config_class(method).variants):
         label = " ".join([method, *(f"{key}={show(value)}" for key, value in variant.items())])
         options = {"method": method, **variant}
         try:
             fault = disagreement(options, device)
-            yield CheckUp(label, None if fault else _episodes_a_second(options, device), fault)
+            yield DeviceCheck(label, None if fault else _episodes_a_second(options, device), fault)
         except Exception as error:
             cause = str(error).partition("\n")[0]
-            yield CheckUp(label, fault=f"{type(error).__name__}: {cause}")
+            yield DeviceCheck(label, fault=f"{type(error).__name__}: {cause}")

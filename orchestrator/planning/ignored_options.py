@@ -27,7 +27,7 @@ def _check_the_file(grid: Grid, budget: Budget) -> None:
             _require(name, (cell for cell in cells if name in cell.given))
 
 
-def refuse_unread(grids: list[Grid], budget: Budget, keep: Filter) -> None:
+def refuse_ignored_options(grids: list[Grid], budget: Budget, keep: Filter) -> None:
     selected = [
         [cell for cell in grid.cells if any(keep.matches(x.values()) for x in cell.configs)]
         for grid in grids

@@ -1,6 +1,6 @@
 """Saves a tiny fitted model with its answers. Run it with a release first on PYTHONPATH:
 
-PYTHONPATH=RELEASE:tests/released python tests/trainers/fitting/save_fitted.py fitted-COMMIT.tar.xz
+PYTHONPATH=RELEASE python tests/released/save_fitted.py tests/released/fitted-COMMIT.tar.xz
 """
 
 import json

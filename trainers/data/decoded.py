@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trainers.common.derived import Entry, bound_in_bytes
-from trainers.common.derived import cache_root as cache_root
+from trainers.common.cache import Entry, bound_in_bytes, cache_root
 from trainers.common.digests import digest
 from trainers.common.files import FULL
 from trainers.common.words import say

@@ -13,9 +13,9 @@ from PIL import Image
 
 from orchestrator.compute.nodes import NODE_LABEL
 from orchestrator.runners.jobs import Job
-from trainers.data.cache import Decoded, decoded
 from trainers.data.catalog import Catalog
 from trainers.data.datasets import open_dataset
+from trainers.data.decoded import Decoded, decoded
 from trainers.data.preprocessing import Preprocessing, Square
 from trainers.errors import Refusal
 from trainers.storage.identity import Evaluation

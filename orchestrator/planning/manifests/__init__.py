@@ -1,1 +1,0 @@
-"""From a resolved grid and its data to the manifest that a table is built from."""

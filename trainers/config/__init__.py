@@ -1,0 +1,260 @@
+"""The options that every method has. A method's own options live beside the method."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, TypeVar
+
+from trainers.common import registry
+from trainers.common.digests import is_pinned
+from trainers.common.words import listed
+from trainers.config.encoder import DEFAULT_ENCODER, TIMM, BackboneName, EncoderOptions
+from trainers.config.episodes import FOLLOWING, EpisodeOptions
+from trainers.config.training import AugmentationOptions, OptimiserOptions
+from trainers.errors import Inapplicable, Refusal
+from trainers.options import UNSET, Role, Value, option, options_of, redeclared, show
+
+Stage = TypeVar("Stage", bound="Config")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptions):
+    """Everything that decides one evaluation. Making one checks its values, and reads nothing."""
+
+    task: Literal["few-shot", "classification"] = option(
+        "few-shot",
+        "episodes of new classes, or new images of known classes",
+        omitted_at="few-shot",
+        searchable=False,
+    )
+    recipe: str | None = option(
+        None,
+        "the named set of options that it started from",
+        role=Role.RESOURCE,
+        omitted_at=None,
+        affects_pace=False,
+        searchable=False,
+    )
+    dataset: str = option("cub", "data set", affects_pace=False, searchable=False)
+    seed: int = option(
+        0,
+        "seed of the weights and training episodes",
+        least=0,
+        most=2**32 - 1,
+        affects_pace=False,
+        searchable=False,
+    )
+    epochs: int = option(
+        100, "passes over the images in classification", least=1, most=100_000, affects_pace=False
+    )
+    batch_size: int = option(64, "images in a batch in classification", least=2, most=100_000)
+    timed: Literal["no", "yes"] = option(
+        "no",
+        "run alone on the machine and in one go, for a table of times",
+        omitted_at="no",
+        affects_pace=False,
+        searchable=False,
+    )
+    other_load: float = option(
+        0.25,
+        "share of the CPUs that other processes may use in a timed trial",
+        least=0,
+        most=1,
+        affects_pace=False,
+        searchable=False,
+    )
+    device: Literal["auto", "cpu", "cuda", "mps"] = option(
+        "auto", "auto takes CUDA, then MPS, then the CPU", role=Role.RESOURCE, searchable=False
+    )
+
+    def __post_init__(self) -> None:
+        for name, declared in options_of(type(self)).items():
+            object.__setattr__(self, name, declared.read(getattr(self, name)))
+        if self.precision == "auto" or (self.init and not is_pinned(self.init)):
+            raise Refusal("precision=auto and init depend on the machine. Use Budget.resolve.")
+        object.__setattr__(self, "milestones", ",".join(map(show, self.milestone_shares)))
+        if self.train_epochs and self.epoch_images and not self.classifies:
+            count = self.train_epochs * self.epoch_images / self.images_a_batch
+            object.__setattr__(self, "train_episodes", max(1, round(count)))
+        self._check_the_combination()
+
+    @classmethod
+    def as_saved(cls, options: Mapping[str, Value]) -> dict[str, Value]:
+        """Stored options, with the old behaviour's value for each option that came later."""
+        implied = {name: declared.spec.omitted_at for name, declared in options_of(cls).items()}
+        return {name: value for name, value in implied.items() if value is not UNSET} | {**options}
+
+    def _check_the_combination(self) -> None:
+        if self.pretrained and self.init:
+            raise Inapplicable(f"{self.backbone} brings its own weights. Leave init out.")
+        if self.classifies and self.crosses_domains:
+            raise Inapplicable(
+                "task=classification tests the classes that it trained on. Leave test_dataset out."
+            )
+        if self.has_fixed_ways and {self.test_ways, self.val_ways} - {None, self.ways}:
+            raise Inapplicable(
+                f"{self.method} tells only its {self.ways} ways apart. Leave test_ways and "
+                "val_ways out."
+            )
+        if self.classifies and not self.can_classify:
+            able = listed(registry.methods_that(lambda method: method.can_classify))
+            raise Inapplicable(
+                f"{self.method} is a few-shot method alone. task=classification is for {able}."
+            )
+        if not (self.adapter_width or self.pretrained):
+            raise Inapplicable(
+                f"adapter_width=0 is a pretrained encoder alone, and {self.backbone} is not one. "
+                f"Use a {TIMM} backbone, or another sweep."
+            )
+        if self.pretrained and not self.takes_pretrained:
+            able = listed(registry.methods_that(lambda method: method.takes_pretrained))
+            raise Inapplicable(f"{self.backbone} is for {able}, not {self.method}.")
+        if self.test_classes == "all" and not self.classifies and self.learns_from_classes:
+            raise Inapplicable(
+                f"{self.method} trains, so test_classes=all would test it on its own training "
+                "classes. Leave that option out."
+            )
+
+    @property
+    def learns_from_classes(self) -> bool:
+        """Whether this stage, or one before it, trains."""
+        first = self.first_stage()
+        return bool(self.steps or (first and first.learns_from_classes))
+
+    @property
+    def every_stage(self) -> "list[Config]":
+        """Every stage up to this one, in the order in which they train."""
+        first = self.first_stage()
+        return [*(first.for_training().every_stage if first else []), self]
+
+    @property
+    def awaits_epoch_images(self) -> bool:
+        """Whether its length is unknown until the base images have been counted."""
+        return not self.epoch_images and any(each.train_epochs for each in self.every_stage)
+
+    @property
+    def tested_dataset(self) -> str:
+        return self.test_dataset or self.dataset
+
+    @property
+    def crosses_domains(self) -> bool:
+        return self.tested_dataset != self.dataset
+
+    @property
+    def every_dataset(self) -> list[str]:
+        return list(dict.fromkeys([self.dataset, self.tested_dataset]))
+
+    @property
+    def classifies(self) -> bool:
+        return self.task == "classification"
+
+    @property
+    def splits_by_class(self) -> bool:
+        return not self.classifies and self.test_classes == "novel"
+
+    @property
+    def steps(self) -> int:
+        """How many episodes this stage trains for, or in classification how many epochs."""
+        if not self.trains:
+            return 0
+        if self.classifies:
+            return self.epochs
+        return 0 if self.pretrained and not self.adapter_width else self.train_episodes
+
+    @property
+    def steps_a_validation(self) -> int:
+        return 1 if self.classifies else self.val_every
+
+    @property
+    def takes_labelled_batches(self) -> bool:
+        return self.classifies or self.trains_on_batches
+
+    @property
+    def images_a_batch(self) -> int:
+        """In a labelled batch, or an episode."""
+        return self.batch_size if self.classifies else self.ways * (self.shots + self.queries)
+
+    def first_stage(self) -> "Config | None":
+        """The stage just before this one, whose weights it builds on. That may have one too."""
+        return None
+
+    def unread(self) -> set[str]:
+        unread = set(options_of(EpisodeOptions)) if self.classifies else set()
+        unread |= set() if self.classifies and self.trains else {"epochs", "batch_size"}
+        unread |= set() if self.timed == "yes" else {"other_load"}
+        return super().unread() | unread | {"recipe"}
+
+    def reads(self, name: str) -> bool:
+        """Whether a user who sets that option is heeded, in any stage."""
+        if name in ("method", "recipe") or (name in FOLLOWING and not self.classifies):
+            return True
+        stages = (each for each in self.every_stage if name in options_of(type(each)))
+        return any(name not in stage.unread() for stage in stages)
+
+    def as_stage(self, stage: type[Stage], **fixed: Value) -> Stage:
+        """The options of this config that `stage` also has."""
+        shared = options_of(stage).keys() & options_of(type(self)).keys()
+        values: dict[str, Any] = {name: getattr(self, name) for name in shared} | fixed
+        return stage(**values)
+
+    def for_training(self) -> Self:
+        """Without the scoring options, so that they cannot sway which checkpoint is kept."""
+        defaults: dict[str, Any] = {
+            name: declared.default
+            for name, declared in options_of(type(self)).items()
+            if declared.spec.role is Role.SCORING
+        }
+        return replace(self, **defaults)
+
+    def values(self, *roles: Role) -> dict[str, Value]:
+        """The method and its options: those with the given roles, or all."""
+        return {"method": self.method} | {
+            name: getattr(self, name)
+            for name, declared in options_of(type(self)).items()
+            if not roles or declared.spec.role in roles
+        }
+
+    def departures(self) -> list[str]:
+        """`key=value` for each option that is not at the paper's setting, in any stage."""
+        unread = self.unread()
+        own = [
+            f"{name}={show(getattr(self, name))}"
+            for name, declared in options_of(type(self)).items()
+            if declared.spec.departs_at(getattr(self, name)) and name not in unread
+        ]
+        first = self.first_stage()
+        return list(dict.fromkeys(own + (first.departures() if first else [])))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistanceFreeConfig(Config):
+    """For a method that scores by something other than squared distances."""
+
+    def unread(self) -> set[str]:
+        return super().unread() | {"logit_scale"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrozenConfig(DistanceFreeConfig):
+    """For a method that trains nothing, and draws a boundary on a pretrained encoder."""
+
+    trains = False
+    takes_pretrained = True
+
+    backbone: BackboneName = redeclared(Config, "backbone", TIMM + DEFAULT_ENCODER)
+    shrinkage: float = option(
+        0.1,
+        "the ridge's penalty; a larger one follows single examples less",
+        least=1e-3,
+        most=1e6,
+        affects_pace=False,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.pretrained:
+            raise Inapplicable(
+                f"{self.method} trains nothing, so it needs a {TIMM} backbone, not {self.backbone}."
+            )
+
+    def unread(self) -> set[str]:
+        return super().unread() | {"adapter_width", "pooling"}
