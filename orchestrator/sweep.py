@@ -55,7 +55,7 @@ def _show(results: "Results") -> None:
     page = results.page
     say(f"\nThe tables are in {page.parent}: open {page.name} there.")
     if results.runs_address:
-        say(f"The runs are at {results.runs_address} (`fewshot ui` serves a local store).")
+        say(f"The runs are at {results.runs_address} (`python -m orchestrator.ui` serves them).")
     for line in results.best_models:
         say(line)
     for trial, reason in results.failures.items():

@@ -23,7 +23,7 @@ from trainers.methods import option_names
 from trainers.storage.identity import Evaluation
 from trainers.training.budgets import load_budget
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/measured/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("results/measured/*.md")]
 SCRIPTS = sysconfig.get_path("scripts")
 
 
@@ -54,9 +54,10 @@ def check_what_the_tutorial_promises(folder, said):
 def test_the_tutorials_commands_run_at_a_tiny_size(checkout, shared_ray):
     said = ""
     for line in "".join(blocks("tutorial.md", "sh")).splitlines():
-        program, *words = shlex.split(line, comments=True)
+        _, _, module, *words = shlex.split(line, comments=True)
+        words.insert(0, module.partition(".")[2])
         shrunk = tiny_flags("shots") if words[0] in ("sweep", "report") else []
-        result = {"fewshot": fewshot, "python": python}[program](checkout, *words, *shrunk)
+        result = fewshot(checkout, *words, *shrunk)
         said += result.stdout + result.stderr
     check_what_the_tutorial_promises(checkout, said)
 
@@ -127,7 +128,8 @@ def test_the_console_script_lists_the_documented_subcommands():
     said = subprocess.check_output([f"{SCRIPTS}/fewshot", "--help"], text=True)
     listed = re.findall(r"^  (\w+)  ", said.partition("Commands:")[2], re.M)
     assert "sweep" in listed
-    assert sorted(listed) == sorted(re.findall(r"^\| `fewshot (\w+)`", text_of("sweeps.md"), re.M))
+    documented = re.findall(r"^\| `(?:orchestrator|trainers)\.(\w+)", text_of("sweeps.md"), re.M)
+    assert sorted(listed) == sorted(documented)
 
 
 def test_every_option_and_method_is_documented():

@@ -73,7 +73,7 @@ def trial_trainer(evaluation: Evaluation, job: Job, send: Send) -> "Trainer":
     if job.gpus and evaluation.config.device == "auto" and trainer.device.type == "cpu":
         warning = (
             f"{socket.gethostname()} has a GPU that PyTorch cannot use, so trials there run on its "
-            "CPU. `fewshot doctor` there says why. --set device=cuda makes this an error."
+            "CPU. `python -m trainers.doctor` there says why. --set device=cuda refuses this."
         )
         send(Event(evaluation.trial.id, warning=warning))
     return trainer
