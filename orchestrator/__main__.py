@@ -8,14 +8,16 @@ from orchestrator.ui import ui
 from trainers.check import check
 from trainers.common.commands import run_commands
 from trainers.doctor import doctor
+from trainers.export import export
 from trainers.fit import fit
+from trainers.label import label
 from trainers.predict import predict
 from trainers.train import train
 
 
 def main() -> None:
     run_commands(
-        [sweep, report, status, clean, ui, train, check, fit, predict, doctor],
+        [sweep, report, status, clean, ui, train, check, label, fit, predict, export, doctor],
         "Explainable few-shot learning: run the papers' tables, or classify your own photos.",
     )
 

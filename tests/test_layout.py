@@ -17,6 +17,7 @@ ON_A_BARE_GPU_BOX = {
     *("torch", "torchvision", "numpy", "PIL", "pandas", "pyarrow", "yaml", "rich", "typer"),
     *("matplotlib", "filelock", "jinja2"),  # torch brings the last two
     *("timm", "pillow_heif"),  # imported only for a pretrained encoder, or a HEIC photo
+    *("flask", "werkzeug", "onnx", "onnxscript", "google"),  # only by label, or by export
 }
 # Each may import only those before it. "" is the package's own __init__.
 LAYERS = {
@@ -25,7 +26,8 @@ LAYERS = {
         *("data", "data.photos", "data.benchmarks", "data.datasets", "backbones", "methods"),
         "recipes",
         *("storage", "models", "scoring", "explain", "plugins", "training", "fitting", "contract"),
-        *("predictor", "", "check", "train", "fit", "predict", "doctor"),
+        *("predictor", "labelling", "outputs", ""),
+        *("check", "train", "fit", "label", "predict", "export", "doctor"),
     ],
     "orchestrator": [
         *("stopping", "manifest", "storage", "planning", "compute", "tracking", "tables"),

@@ -11,6 +11,14 @@ from trainers.common.commands import DeviceFlag, PluginFlag, run_command
 from trainers.config.encoder import DEFAULT_ENCODER
 from trainers.options import split_pairs
 
+EncoderFlag = Annotated[
+    str, typer.Option(envvar="FEWSHOT_ENCODER", metavar="NAME", help="A timm model.")
+]
+WeightsFlag = Annotated[
+    Path | None,
+    typer.Option(envvar="FEWSHOT_WEIGHTS", metavar="FILE", help="Its weights, with no download."),
+]
+
 
 def fit(
     photos: Annotated[Path, typer.Argument(metavar="DIR")],
@@ -33,15 +41,8 @@ def fit(
             metavar="HEADING|folders", help="Photos that belong together, such as a camera's."
         ),
     ] = None,
-    encoder: Annotated[
-        str, typer.Option(envvar="FEWSHOT_ENCODER", metavar="NAME", help="A timm model.")
-    ] = DEFAULT_ENCODER,
-    weights: Annotated[
-        Path | None,
-        typer.Option(
-            envvar="FEWSHOT_WEIGHTS", metavar="FILE", help="Its weights, with no download."
-        ),
-    ] = None,
+    encoder: EncoderFlag = DEFAULT_ENCODER,
+    weights: WeightsFlag = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Such as image_size=448. Repeatable."),

@@ -6,7 +6,7 @@ predictor.predict(["a.jpg", "more"])
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -25,7 +25,12 @@ from trainers.data.reading import refusal_of
 from trainers.device import detection
 from trainers.errors import Refusal, Unreadable, unknown
 from trainers.fitting.album import album_beside, with_album
-from trainers.fitting.encoding import encode_examples, read_marks, require_within_limits
+from trainers.fitting.encoding import (
+    PHOTOS_A_BATCH,
+    encode_examples,
+    read_marks,
+    require_within_limits,
+)
 from trainers.fitting.fitted import Fitted
 from trainers.fitting.progress import shown
 from trainers.fitting.unseen import unseen_among
@@ -35,18 +40,22 @@ from trainers.scoring.classifier import Classifier, FrozenClassifier
 from trainers.scoring.confusion import Confusion
 from trainers.scoring.new_photos import (
     NewPhotos,
+    Photo,
+    as_files,
     find_images,
     labelled_photos,
     require_classes,
 )
 
 UNKNOWN = "unknown"
+USUAL_FALSE_REJECTIONS = 0.05
 # At least a test episode's, which a transductive model must see together.
-QUERIES_A_BATCH = 100
+QUERIES_TOGETHER = 100
 # Models up to this format gave a probability however few their examples were, and still do.
 ALWAYS_SURE_UNTIL = 3
 
 Location = str | Path
+Photos = Photo | Iterable[Photo]
 
 
 def _paths(given: Location | Iterable[Location]) -> list[Path]:
@@ -71,6 +80,17 @@ class Prediction(NamedTuple):
     probability: float
 
 
+class Answer(NamedTuple):
+    """A prediction, with what else the model made of the photo."""
+
+    image: Path
+    label: str
+    probability: float
+    # The likeliest class but `label`.
+    runner_up: str
+    probabilities: dict[str, float]
+
+
 class Predictor:
     # For a model on a frozen encoder: as it was loaded, and in each way that was since asked for.
     fitted: Mapping[str | None, Fitted] = MappingProxyType({})
@@ -80,6 +100,8 @@ class Predictor:
     # Where the examples' photos should be, until they have been looked for.
     _album: Path | None = None
     _way: str | None = None
+    # The photos that the last `evaluate` scored.
+    evaluated: Sequence[Path] = ()
 
     def __init__(
         self,
@@ -171,6 +193,12 @@ class Predictor:
     def labels(self) -> list[str]:
         return self.classifier.names
 
+    @property
+    def known(self) -> dict[str, str]:
+        """The labels of a fitted model's examples, by their files' checksums."""
+        examples = self.fitted[None].examples if self.fitted else None
+        return dict(zip(examples.hashes, examples.labels, strict=True)) if examples else {}
+
     def _get_ready_to_explain(self, folder: Location) -> None:
         require_writable(Path(folder), "Choose another with --explain.")
         if self.fitted and not self._has_photos():
@@ -182,46 +210,57 @@ class Predictor:
                 f"model from fit, or of {listed(able, 'or')}."
             )
 
-    def _threshold(self, rate: float) -> float:
+    def threshold(self, rate: float, decide_from: str | None = None) -> float:
+        """The familiarity below which a photo is unknown, at that rate of false rejections."""
+        self._decide_from(decide_from)
         if not (fitted := self.fitted.get(self._way)):
             raise Refusal("Only a model from `python -m trainers.fit` can answer unknown.")
         if UNKNOWN in map(plain, self.labels):
             raise Refusal(f"A class is named {UNKNOWN}, like the answer. Rename it, and fit again.")
-        threshold = fitted.calibration.threshold(rate)
-        say(f"About {100 * rate:g}% of the photos of known classes will be called {UNKNOWN} too.")
-        return threshold
+        return fitted.calibration.threshold(rate)
 
-    def _answers(self, images: NDArray[np.int64], threshold: float | None) -> list[Prediction]:
-        classifier, strange = self.classifier, [False] * len(images)
+    def _answers(self, images: NDArray[np.int64], threshold: float | None) -> Iterator[Answer]:
+        classifier, labels, strange = self.classifier, self.labels, [False] * len(images)
         if threshold is not None and isinstance(classifier, FrozenClassifier):
             embedded = classifier.embed(images)
             logits = classifier.shares(embedded).sum(dim=1)
             strange = (classifier.familiarity(embedded) < threshold).tolist()
         else:
             logits = classifier.logits(images)
-        guesses, probabilities = logits.argmax(dim=-1), logits.softmax(dim=-1).amax(dim=-1)
-        if self.fitted and not self.fitted[self._way].calibration.is_sound:
-            probabilities = probabilities * math.nan
-        files, labels = (
-            (self.photos.files[x] for x in images),
-            map(self.labels.__getitem__, guesses.tolist()),
-        )
-        answers = zip(map(Prediction, files, labels, probabilities.tolist()), strange, strict=True)
-        return [Prediction(x.image, UNKNOWN, math.nan) if odd else x for x, odd in answers]
+        is_sound = not self.fitted or self.fitted[self._way].calibration.is_sound
+        chances = (logits.softmax(dim=-1) * (1 if is_sound else math.nan)).tolist()
+        ranks = logits.argsort(dim=-1, descending=True, stable=True)[:, :2].tolist()
+        for image, row, (best, second), odd in zip(images, chances, ranks, strange, strict=True):
+            named = (labels[best], row[best], labels[second])
+            label, chance, runner_up = (UNKNOWN, math.nan, labels[best]) if odd else named
+            by_label = dict(zip(labels, row, strict=True))
+            yield Answer(self.photos.files[image], label, chance, runner_up, by_label)
 
     def predict(
         self,
-        images: Location | Iterable[Location],
+        images: Photos,
         explain: Location | None = None,
         unknown: float | None = None,
         decide_from: str | None = None,
     ) -> list[Prediction]:
-        """Of files, and of every image under folders. With `explain`, it draws each one there.
+        """Of files, folders, PIL images and files' bytes. With `explain`, it draws each one there.
 
         `unknown` is the share of known photos that may be rejected along with the strangers.
         """
-        files = find_images(_paths(images))
-        return list(self._predict(files, explain, unknown, decide_from, {}).values())
+        return [Prediction(*x[:3]) for x in self.answers(images, explain, unknown, decide_from)]
+
+    def answers(
+        self,
+        images: Photos,
+        explain: Location | None = None,
+        unknown: float | None = None,
+        decide_from: str | None = None,
+    ) -> Iterator[Answer]:
+        """As `predict`, but each as it comes. The pictures are drawn after the last."""
+        with as_files(images) as (paths, names):
+            for _, answer in self._predict(find_images(paths), explain, unknown, decide_from, {}):
+                yield answer._replace(image=names.get(answer.image, answer.image))
+        self.skipped = {names.get(path, path): why for path, why in self.skipped.items()}
 
     def _predict(
         self,
@@ -230,22 +269,27 @@ class Predictor:
         unknown: float | None,
         decide_from: str | None,
         truths: dict[Path, str],
-    ) -> dict[int, Prediction]:
-        """By the photos' numbers."""
+    ) -> Iterator[tuple[int, Answer]]:
+        """With the photos' numbers."""
         if explain is not None:
             self._get_ready_to_explain(explain)
         self._decide_from(decide_from)
-        threshold = None if unknown is None else self._threshold(unknown)
+        threshold = None if unknown is None else self.threshold(unknown, decide_from)
+        if unknown is not None:
+            share = f"{100 * unknown:g}%"
+            say(f"About {share} of the photos of known classes will be called {UNKNOWN} too.")
         self.skipped = skipped = dict(self._lost)
         predictions: dict[int, Prediction] = {}
-        batches = self.photos.readable(self.photos.add(files), QUERIES_A_BATCH, skipped)
-        for batch in shown("Predicting", batches, math.ceil(len(files) / QUERIES_A_BATCH)):
-            predictions |= zip(batch.tolist(), self._answers(batch, threshold), strict=True)
+        size = QUERIES_TOGETHER if self.learner.config.transductive else PHOTOS_A_BATCH
+        batches = self.photos.readable(self.photos.add(files), size, skipped)
+        for batch in shown("Predicting", batches, math.ceil(len(files) / size)):
+            for image, answer in zip(batch.tolist(), self._answers(batch, threshold), strict=True):
+                predictions[image] = Prediction(*answer[:3])
+                yield image, answer
         if not predictions:
             raise refusal_of(skipped.values())
         if explain is not None:
             self._draw(predictions, Path(explain), truths)
-        return predictions
 
     def evaluate(
         self, folder: Location, explain: Location | None = None, decide_from: str | None = None
@@ -259,7 +303,8 @@ class Predictor:
             truths |= {x: label if label in self.labels else spelled[plain(label)] for x in files}
         if self.fitted and not self._has_photos():
             say(f"{self._no_photos}, so only their exact copies can be left out.")
-        answers = self._predict(list(truths), explain, None, decide_from, truths)
+        found = self._predict(list(truths), explain, None, decide_from, truths)
+        answers = {image: Prediction(*answer[:3]) for image, answer in found}
         hashes = [each.sha256 for each in facts_of(self.examples)]
         hashes += self.fitted[None].examples.hashes if self.fitted else []
         labels = [truths[each.image] for each in answers.values()]
@@ -269,6 +314,7 @@ class Predictor:
         if seen := [each.image for each in answers.values() if each.image not in new.files]:
             count = counted(len(seen), "photo")
             say(f"The scores leave out {count} with a twin among the examples, such as {seen[0]}.")
+        self.evaluated = [each.image for each in answers.values() if each.image in new.files]
         counts = Counter(
             (truths[x.image], x.label) for x in answers.values() if x.image in new.files
         )

@@ -105,7 +105,10 @@ class CrossValidation:
         rounds = [(x[self.deciders].nonzero()[:, 0], learner.deciding(embedded[x])) for x in masks]
         boundary, shrinkage = self.solution.boundary(learner, embedded), learner.config.shrinkage
         scores = scores_without(boundary, labels[self.deciders], shrinkage, rounds)
-        nearness = [learner.nearness(embedded[~x], labels[~x], embedded[x]) for x in masks]
+        nearness = [
+            learner.nearness(learner.class_means(embedded[~x], labels[~x]), embedded[x])
+            for x in masks
+        ]
         found = self._held_out(self.rounds, scores)
         return found._replace(familiarity=found.familiarity + torch.cat(nearness))
 

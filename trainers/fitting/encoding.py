@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from trainers.data.views import Views
 from trainers.errors import Refusal, Unreadable
 from trainers.fitting.examples import Examples, small_copy
 from trainers.fitting.progress import shown, working
+from trainers.methods.base import Learner
 from trainers.methods.frozen import FrozenLearner
 from trainers.scoring.accuracy import scoring
 from trainers.scoring.embedding import Embedder
@@ -100,6 +101,25 @@ def _marks(parts: Parts | None, files: list[Path], sizes: list[tuple[int, int]])
     return torch.from_numpy(marks)
 
 
+def encoded_batches(
+    learner: Learner[Any],
+    photos: NewPhotos,
+    numbers: NDArray[np.int64],
+    skipped: dict[Path, Unreadable],
+) -> Iterator[tuple[NDArray[np.int64], torch.Tensor]]:
+    """The photos that can be read, with their embeddings. The others are added to `skipped`."""
+    readable, count = photos.readable(numbers, PHOTOS_A_BATCH, skipped), 0
+    with Embedder(learner) as embed:
+        for batch in shown("Encoding", readable, math.ceil(len(numbers) / PHOTOS_A_BATCH)):
+            with scoring(learner):
+                made = embed(photos.test_views(batch)).as_support.cpu()
+            count += len(batch)
+            yield batch, made
+    if count:
+        cached = count - embed.encoded
+        say(f"Encoded {counted(embed.encoded, 'photo')}; {cached:,} came from the cache.")
+
+
 def encode_examples(
     learner: FrozenLearner[Any],
     device: torch.device,
@@ -131,22 +151,14 @@ def encode_examples(
     files, copies = list[Path](), list[bytes]()
     # Filled in place. Pieces kept between a batch's large tensors stop their memory being reused.
     sketches, embedded = np.empty((len(numbers), SIDE, SIDE), np.uint8), torch.empty(0)
-    readable = photos.readable(numbers, PHOTOS_A_BATCH, skipped)
-    with scoring(learner), Embedder(learner) as embed:
-        for batch in shown("Encoding", readable, math.ceil(len(numbers) / PHOTOS_A_BATCH)):
-            made = embed(photos.test_views(batch)).as_support
-            embedded = embedded if files else torch.empty(len(numbers), *made.shape[1:])
-            rows = slice(len(files), len(files) + len(batch))
-            squares = [photos.square(image)[0] for image in batch]
-            embedded[rows], sketches[rows] = (
-                made.cpu(),
-                [sketch(Image.fromarray(x)) for x in squares],
-            )
-            files += [photos.files[image] for image in batch]
-            copies += map(small_copy, squares)
+    for batch, made in encoded_batches(learner, photos, numbers, skipped):
+        embedded = embedded if files else torch.empty(len(numbers), *made.shape[1:])
+        rows = slice(len(files), len(files) + len(batch))
+        squares = [photos.square(image)[0] for image in batch]
+        embedded[rows], sketches[rows] = made, [sketch(Image.fromarray(x)) for x in squares]
+        files += [photos.files[image] for image in batch]
+        copies += map(small_copy, squares)
     require_classes({c: [x for x in classes[c] if x not in skipped] for c in classes}, root)
-    cached = len(files) - embed.encoded
-    say(f"Encoded {counted(embed.encoded, 'photo')}; {cached:,} came from the cache.")
     facts, sizes, times = map(list, zip(*map(about.__getitem__, files), strict=True))
     embedded, labels = embedded[: len(files)], [label_of[path] for path in files]
     hashes, features = [x.sha256 for x in facts], learner.characteristic(embedded).flatten(1)

@@ -8,20 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from trainers.backbones.timm_models import full_name, makers_options
 from trainers.common.words import counted, say
-from trainers.config import Config
 from trainers.config.encoder import DEFAULT_ENCODER, TIMM
 from trainers.data.photos.labelled_folder import LabelledFolder
 from trainers.device.detection import choose_device
 from trainers.device.malloc import keep_freed_memory
-from trainers.errors import Refusal, unknown
+from trainers.errors import Refusal
 from trainers.fitting.album import album_bytes
 from trainers.fitting.calibration import Calibration
 from trainers.fitting.cross_validation import CrossValidation, HeldOut
 from trainers.fitting.encoding import encode_examples, read_marks, require_within_limits
 from trainers.fitting.examples import Examples
-from trainers.fitting.fitted import Fitted, config_for, frozen_learner
+from trainers.fitting.fitted import Fitted, config_on, frozen_learner
 from trainers.fitting.outputs import Outputs
 from trainers.fitting.progress import working
 from trainers.fitting.verdict.outlook import outlook
@@ -29,24 +27,12 @@ from trainers.fitting.verdict.page import to_html
 from trainers.fitting.verdict.report import Fit, together, warnings_about
 from trainers.fitting.verdict.score import Score, confusion_of
 from trainers.fitting.verdict.suspects import wrong_answers
-from trainers.methods import make_config
 from trainers.methods.frozen import FrozenLearner
 from trainers.models import place
-from trainers.options import Value, options_of
+from trainers.options import Value
 from trainers.scoring.new_photos import labelled_photos, require_classes
-from trainers.training.budgets import settled
 
-SHARED_OPTIONS = {"image_size", "precision", "resampling", "view"}
 TESTED_AT_ONCE = 1000
-
-
-def _config(explain: str, encoder: str, overrides: dict[str, Value]) -> Config:
-    method = config_for(explain)
-    own = options_of(method).keys() - options_of(Config).keys()
-    for key in overrides.keys() - (settable := own | SHARED_OPTIONS):
-        raise unknown("option", key, settable)
-    given = {"method": method.method, "backbone": TIMM + encoder} | makers_options(encoder)
-    return make_config(settled(given | overrides))
 
 
 def _held_back(folder: LabelledFolder, photos: list[Path], labels: list[str]) -> set[Path]:
@@ -113,11 +99,10 @@ def fit_photos(
     device: str = "auto",
 ) -> Fit:
     """Writes the model to `out`, and its page and photos beside that. Nothing is trained."""
-    root, name = Path(photos), full_name(encoder.removeprefix(TIMM))
-    outputs = Outputs.checked(Path(out))
+    root, outputs = Path(photos), Outputs.checked(Path(out))
     if weights and not Path(weights).is_file():
         raise Refusal(f"There is no weights file at {weights}.")
-    config = _config(explain, name, dict(overrides or {}))
+    config = config_on(encoder, explain, overrides)
     folder, chosen = labelled_photos(root, label_column, group_by), choose_device(device)
     require_within_limits(classes := require_classes(folder.classes, root), root)
     tested = _held_back(folder, folder.photos, [c for c in classes for _ in classes[c]])
@@ -131,6 +116,7 @@ def fit_photos(
 
     keep_freed_memory()
     learner = frozen_learner(config, marks.names if marks else ())
+    name = config.backbone.removeprefix(TIMM)
     say(f"Encoding {counted(len(folder.photos), 'photo')} with {name} at {config.image_size} px.")
     learner.trunk.fetch(Path(weights) if weights else None)
     place(learner, chosen)

@@ -1,26 +1,31 @@
 """A frozen encoder with its examples and their calibration: all that answering needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from trainers.backbones.timm_models import can_hide_tokens
+from trainers.backbones.timm_models import can_hide_tokens, full_name, makers_options
 from trainers.common.registry import method_names
 from trainers.common.words import say
 from trainers.config import Config
+from trainers.config.encoder import TIMM
 from trainers.errors import Refusal, unknown
 from trainers.fitting.calibration import Calibration
 from trainers.fitting.cross_validation import CrossValidation
 from trainers.fitting.encoding import learn_parts
 from trainers.fitting.examples import Examples, KeptPhotos
-from trainers.methods import build_learner, config_class
+from trainers.methods import build_learner, config_class, make_config
 from trainers.methods.frozen import FrozenLearner
 from trainers.models import model_bytes, place
+from trainers.options import Value, options_of
 from trainers.scoring.accuracy import embed_all, scoring
 from trainers.scoring.classifier import FrozenClassifier, Solution
+from trainers.training.budgets import settled
+
+SHARED_OPTIONS = {"image_size", "precision", "resampling", "view"}
 
 
 def ways_of_explaining() -> dict[str, type[Config]]:
@@ -32,6 +37,18 @@ def config_for(explain: str) -> type[Config]:
     if explain not in (ways := ways_of_explaining()):
         raise unknown("way of explaining", explain, ways)
     return ways[explain]
+
+
+def config_on(
+    encoder: str, explain: str = "none", overrides: Mapping[str, Value] | None = None
+) -> Config:
+    """With the options under which that encoder is used as its makers meant."""
+    name, method = full_name(encoder.removeprefix(TIMM)), config_for(explain)
+    changes, own = dict(overrides or {}), options_of(method).keys() - options_of(Config).keys()
+    for key in changes.keys() - (settable := own | SHARED_OPTIONS):
+        raise unknown("option", key, settable)
+    given = {"method": method.method, "backbone": TIMM + name} | makers_options(name)
+    return make_config(settled(given | changes))
 
 
 def frozen_learner(config: Config, part_names: Sequence[str]) -> FrozenLearner[Any]:

@@ -103,19 +103,21 @@ class FrozenLearner(Learner[FrozenOptions]):
         """[..., concepts, features]: those by which strangers and twins are told."""
         return features_of(embedded[..., :1, :])
 
-    def nearness(self, examples: Tensor, labels: Tensor, embedded: Tensor) -> Tensor:
-        """[n]: the best cosine with a class's mean."""
-        known, asked = self.characteristic(examples), self.characteristic(embedded)
+    def class_means(self, examples: Tensor, labels: Tensor) -> Tensor:
+        """[classes, concepts, features], at length 1."""
+        known = self.characteristic(examples)
         sums = known.new_zeros(int(labels.max()) + 1, *known.shape[1:]).index_add(0, labels, known)
-        cosines = torch.einsum("ncf,kcf->nk", asked, F.normalize(sums, dim=-1))
-        return cosines.amax(dim=-1) / known.shape[1]
+        return F.normalize(sums, dim=-1)
 
-    def familiarity(
-        self, boundary: Boundary, examples: Tensor, labels: Tensor, embedded: Tensor
-    ) -> Tensor:
+    def nearness(self, means: Tensor, embedded: Tensor) -> Tensor:
+        """[n]: the best cosine with a class's mean."""
+        cosines = torch.einsum("ncf,kcf->nk", self.characteristic(embedded), means)
+        return cosines.amax(dim=-1) / means.shape[1]
+
+    def familiarity(self, boundary: Boundary, means: Tensor, embedded: Tensor) -> Tensor:
         """[n]: the best score plus the `nearness`. Strangers' are low."""
         scores = boundary.scores(self.deciding(embedded)).sum(dim=1)
-        return scores.amax(dim=-1) + self.nearness(examples, labels, embedded)
+        return scores.amax(dim=-1) + self.nearness(means, embedded)
 
     def boundary(self, embedded: Tensor, labels: Tensor, classes: int) -> Boundary:
         return kernel_ridge(

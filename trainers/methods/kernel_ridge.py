@@ -36,10 +36,10 @@ class Boundary(NamedTuple):
         return (_likeness(features[:, None], self.examples).mT * self.weights).sum(dim=0)
 
 
-def first_in_turn(labels: Tensor) -> Tensor:
+def first_in_turn(labels: Tensor, most: int | None = None) -> Tensor:
     """The rows of the examples that decide: all, or else each class's first, taken in turn."""
     counts, rows = labels.bincount(), torch.arange(len(labels), device=labels.device)
-    if len(labels) <= (most := max(MOST_EXAMPLES, len(counts))):
+    if len(labels) <= (most := max(most or MOST_EXAMPLES, len(counts))):
         return rows
     turns, by_class = torch.empty_like(rows), labels.argsort(stable=True)
     turns[by_class] = rows - (counts.cumsum(dim=0) - counts)[labels[by_class]]

@@ -94,6 +94,7 @@ class FrozenClassifier(Classifier):
         self.labels = labels.to(embedded.device)
         solution = solution or Solution.of(learner, embedded, self.labels)
         self.deciders, self.boundary = solution.rows, solution.boundary(learner, embedded)
+        self.means = learner.class_means(embedded, self.labels)
 
     def embed(self, images: NDArray[np.int64]) -> Tensor:
         with scoring(self.learner):
@@ -104,9 +105,7 @@ class FrozenClassifier(Classifier):
         return self.sharpness * self.learner.shares(self.boundary, embedded)
 
     def familiarity(self, embedded: Tensor) -> Tensor:
-        return self.learner.familiarity(
-            self.boundary, torch.cat(self.embedded), self.labels, embedded
-        )
+        return self.learner.familiarity(self.boundary, self.means, embedded)
 
     def logits(self, images: NDArray[np.int64]) -> Tensor:
         return self.shares(self.embed(images)).sum(dim=1)

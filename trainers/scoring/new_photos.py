@@ -1,7 +1,10 @@
 """Photos given to a trained model, which are read as they are needed."""
 
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -9,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from trainers.common.words import counted, say
 from trainers.data.photos.file_facts import oddity_notices
@@ -22,6 +25,29 @@ from trainers.data.reading import each_file, try_each
 from trainers.data.views import Views, centre_views
 from trainers.errors import Refusal, Unreadable, unknown
 from trainers.methods.base import Learner
+
+Photo = str | Path | bytes | Image.Image
+
+
+@contextmanager
+def as_files(given: Photo | Iterable[Photo]) -> Iterator[tuple[list[Path], dict[Path, Path]]]:
+    """With a name for each that was in memory. As a file, it is read as any other photo is."""
+    photos = [given] if isinstance(given, Photo) else list(given)
+    paths, names = [], {}
+    with ExitStack() as stack:
+        scratch = cache(lambda: stack.enter_context(tempfile.TemporaryDirectory()))
+        for number, photo in enumerate(photos):
+            if not isinstance(photo, bytes | Image.Image):
+                paths.append(Path(photo))
+                continue
+            paths.append(path := Path(scratch(), f"image {number}"))
+            names[path] = Path(path.name)
+            if isinstance(photo, bytes):
+                path.write_bytes(photo)
+            else:
+                kind = "PNG" if photo.has_transparency_data else "TIFF"
+                ImageOps.exif_transpose(photo).save(path, kind)
+        yield paths, names
 
 
 def _images_under(folder: Path) -> list[Path]:

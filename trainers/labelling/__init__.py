@@ -1,0 +1,1 @@
+"""Labelling a pile of photos in the browser, with a model that follows each label."""
