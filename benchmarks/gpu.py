@@ -1,10 +1,12 @@
-"""`python -m benchmarks.gpu --data DIR`: all that needs a GPU, stopped at ten minutes.
+"""`python -m benchmarks.gpu`: the first contact with a GPU, in under eight minutes.
 
-The CUDA tests, every method, one trial at the paper budget, EasyFSL, and the tricks that stay out
-of the product until they are seen to pay.
+It needs no data, network, Ray or MLflow. It runs the doctor, the CUDA tests, every method, a plain
+PyTorch loop, EasyFSL if that is installed, one trial at the paper budget, and the tricks that stay
+out of the product until they are seen to pay. Each result is saved as it arrives.
 """
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -19,18 +22,27 @@ import psutil
 import torch
 import typer
 
-from benchmarks import ours, speed
-from benchmarks.speed import OptionsArgument, print_table
-from benchmarks.timing import Setting, as_a_worker, seconds_a_call, spread
+from benchmarks import ours, plain
+from benchmarks.timing import (
+    OptionsArgument,
+    Setting,
+    as_a_worker,
+    compare,
+    print_table,
+    seconds_a_call,
+    spread,
+)
 from trainers.common.commands import FAILED, DataFlag, run_command
 from trainers.common.registry import shipped_methods
 from trainers.data.decoded import decoded
 from trainers.errors import Refusal
 from trainers.methods import config_class
+from trainers.options import split_pairs
 from trainers.storage.identity import Evaluation, Trial
 from trainers.storage.records import Point
 from trainers.storage.trial_folders import Storage
 from trainers.training.budgets import load_budget
+from trainers.training.device_checks import describe_build
 from trainers.training.trainer import Trainer
 
 ROUNDS = 3
@@ -39,9 +51,22 @@ SAMPLE_SECONDS = 0.3
 TRAINING_SHARE = 0.8
 
 
-def cuda_tests(setting: Setting, seconds: float) -> None:
-    command = [sys.executable, "-m", "pytest", "-q", "-k", "cuda", "tests/trainers"]
+def _python(*arguments: str) -> None:
+    command = [sys.executable, "-m", *arguments]
     sys.exit(subprocess.run(command, cwd=Path(__file__).parents[1], check=False).returncode)
+
+
+def _methods(setting: Setting) -> list[str]:
+    trained = [name for name in shipped_methods() if config_class(name).trains]
+    return [name for name in trained if setting.options.get("method", name) == name]
+
+
+def doctor(setting: Setting, seconds: float) -> None:
+    _python("trainers.doctor", *_methods(setting), f"--device={setting.device.type}")
+
+
+def cuda_tests(setting: Setting, seconds: float) -> None:
+    _python("pytest", "-q", "--tb=short", "--confcutdir=tests/cuda", "tests/cuda")
 
 
 def _pace(step: Callable[[], object], setting: Setting, episodes: int = 1) -> str:
@@ -55,8 +80,7 @@ def every_method(setting: Setting, seconds: float) -> None:
         loop = ours.new_loop(setting, method=method, precision=precision)
         return _pace(loop.advance, setting, loop.config.episodes_an_update)
 
-    trained = [name for name in shipped_methods() if config_class(name).trains]
-    rows = ((each, pace(each, "float32"), pace(each, "bfloat16")) for each in trained)
+    rows = ((each, pace(each, "float32"), pace(each, "bfloat16")) for each in _methods(setting))
     print_table(("Training episodes a second", "float32", "bfloat16"), rows)
 
 
@@ -85,13 +109,23 @@ def paper_trial(setting: Setting, seconds: float) -> None:
     print(f"\n{config.method} at the paper budget: {outcome}.")
 
 
-def beside_easyfsl(setting: Setting, seconds: float) -> None:
-    contenders = speed.protonet_steps(bfloat16=True)
-    speed.compare("A training step", contenders, setting, ROUNDS)
-    speed.compare("The test", speed.tests(setting), setting, 1)
+def beside_others(setting: Setting, seconds: float) -> None:
+    steps = {"Ours": ours.step(), "Ours, bfloat16": ours.step(precision="bfloat16")}
+    compare("A training step", steps | {"Plain PyTorch": plain.STEP}, setting, ROUNDS)
+    if not find_spec("easyfsl"):
+        print("\nEasyFSL is not installed, so it was not timed.")
+        return
+    from benchmarks import speed
+
+    compare("A training step", speed.protonet_steps(bfloat16=True), setting, ROUNDS)
+    compare("The test", speed.tests(setting), setting, 1)
 
 
 def tricks(setting: Setting, seconds: float) -> None:
+    if setting.device.type != "cuda":
+        print("\nThe tricks are for CUDA, so they were not timed.")
+        return
+
     def rows() -> Iterator[tuple[str, str]]:
         yield "as shipped", _pace(ours.new_loop(setting).advance, setting)
         torch.backends.cudnn.benchmark = True
@@ -107,23 +141,28 @@ def tricks(setting: Setting, seconds: float) -> None:
 Part = Callable[[Setting, float], None]
 # Each with its share of the time. What one leaves goes to those after it.
 PARTS: dict[Part, float] = {
+    doctor: 2,
     cuda_tests: 2,
-    every_method: 2,
-    beside_easyfsl: 1.5,
-    tricks: 1.5,
+    every_method: 1.5,
+    beside_others: 1,
     paper_trial: 2,
+    tricks: 1.5,
 }
 
 
-def _as_a_worker(work: Callable[[], None]) -> None:
+def _as_a_worker(work: Callable[[], None], out: Path) -> None:
+    """All that it and its children print goes straight to the file."""
+    with out.open("a") as stream:
+        for printed in (sys.stdout, sys.stderr):
+            os.dup2(stream.fileno(), printed.fileno())
     as_a_worker()
     work()
 
 
-def _run(part: Part, setting: Setting, seconds: float) -> bool:
+def _run(part: Part, setting: Setting, seconds: float, out: Path) -> bool:
     """In a process of its own, so that a failure or a hang costs no other part."""
-    work = partial(part, setting, seconds)
-    process = multiprocessing.get_context("spawn").Process(target=_as_a_worker, args=(work,))
+    work, start = partial(part, setting, seconds), out.stat().st_size
+    process = multiprocessing.get_context("spawn").Process(target=_as_a_worker, args=(work, out))
     process.start()
     process.join(seconds)
     if process.is_alive():
@@ -132,24 +171,39 @@ def _run(part: Part, setting: Setting, seconds: float) -> bool:
                 each.kill()
         process.kill()
         process.join()
-        print(f"\n{part.__name__} was stopped after {seconds:.0f} s. Raise --minutes.", flush=True)
+        with out.open("a") as stream:
+            print(f"\n{part.__name__} was stopped after {seconds:.0f} s.", file=stream)
+    print(out.read_bytes()[start:].decode(errors="replace"), end="", flush=True)
     return process.exitcode == 0
 
 
 def main(
     options: OptionsArgument = None,
     data: DataFlag = None,
-    minutes: Annotated[float, typer.Option(min=0.1, help="For all of it.")] = 9.5,
+    minutes: Annotated[float, typer.Option(min=0.1, help="For all of it.")] = 7.5,
+    out: Annotated[Path, typer.Option(help="The results are added to it.")] = Path(
+        "results/gpu.md"
+    ),
 ) -> None:
     """Exits with 1 if a part failed or was stopped. With device=cpu it rehearses without a GPU."""
-    ends = time.monotonic() + 60 * minutes
-    setting = speed.read_setting(data, options, SAMPLE_SECONDS)
+    ends, given = time.monotonic() + 60 * minutes, split_pairs(options or [])
+    setting = Setting(
+        (data or Path()).absolute(),
+        given if data else {"dataset": "synthetic"} | given,
+        SAMPLE_SECONDS,
+    )
     if setting.device.type != "cuda" and setting.config().device == "auto":
         raise Refusal("PyTorch finds no CUDA device. device=cpu rehearses without one.")
-    decoded(setting.catalog, setting.config().image_size)
+    catalog = setting.catalog
+    decoded(catalog, setting.config().image_size)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with out.open("a") as stream:
+        print(f"\n# {describe_build(setting.device)}", file=stream)
+        print(f"The data is {catalog.name}, with {catalog.size:,} images.\n", file=stream)
     left, finished = dict(PARTS), []
     for part, share in PARTS.items():
-        finished.append(_run(part, setting, (ends - time.monotonic()) * share / sum(left.values())))
+        seconds = (ends - time.monotonic()) * share / sum(left.values())
+        finished.append(_run(part, setting, seconds, out.absolute()))
         del left[part]
     if not all(finished):
         raise typer.Exit(FAILED)

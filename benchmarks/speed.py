@@ -1,6 +1,5 @@
 """`python -m benchmarks.speed --data DIR`: ours beside EasyFSL, as Markdown tables."""
 
-from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from importlib.metadata import version
 from typing import Annotated
@@ -8,13 +7,19 @@ from typing import Annotated
 import typer
 
 from benchmarks import ours, peer, sweeps
-from benchmarks.timing import Contender, Setting, alternate, as_a_worker, spread
+from benchmarks.timing import (
+    Contender,
+    OptionsArgument,
+    Setting,
+    as_a_worker,
+    compare,
+    print_table,
+)
 from trainers.common.commands import DataFlag, run_command
 from trainers.data.datasets import DEFAULT_FOLDER, check_fit
 from trainers.device import detection
 from trainers.options import split_pairs
 
-OptionsArgument = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")]
 OURS, OURS_HALVED = "ProtoNet", "ProtoNet, bfloat16"
 
 
@@ -36,25 +41,6 @@ def read_setting(data: DataFlag, options: OptionsArgument, seconds: float) -> Se
         flush=True,
     )
     return setting
-
-
-def print_table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> None:
-    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
-    for row in rows:
-        print(f"| {' | '.join(row)} |", flush=True)
-
-
-def against_the_first(times: Mapping[str, list[float]]) -> Iterator[tuple[str, str, str]]:
-    """Ratios are taken within each round."""
-    first = next(iter(times.values()))
-    for name, seconds in times.items():
-        ratios = [each / base for each, base in zip(seconds, first, strict=True)]
-        yield name, spread(seconds), "1" if seconds is first else spread(ratios)
-
-
-def compare(title: str, contenders: Mapping[str, Contender], setting: Setting, rounds: int) -> None:
-    times = alternate(contenders, setting, rounds)
-    print_table((title, "Seconds", "Times the first row's"), against_the_first(times))
 
 
 def protonet_steps(bfloat16: bool) -> dict[str, Contender]:

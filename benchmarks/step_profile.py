@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks.ours import new_loop
-from benchmarks.speed import OptionsArgument, print_table, read_setting
+from benchmarks.speed import read_setting
+from benchmarks.timing import OptionsArgument, print_table
 from trainers.backbones import first_block
 from trainers.common.commands import DataFlag, run_command
 from trainers.device.torch_internals import TorchDispatchMode

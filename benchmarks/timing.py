@@ -3,12 +3,14 @@
 import multiprocessing
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import torch
+import typer
 
 from trainers.config import Config
 from trainers.data.catalog import Catalog
@@ -20,6 +22,7 @@ from trainers.options import Value
 from trainers.training.budgets import settled
 
 Work = Callable[[], object]
+OptionsArgument = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")]
 
 
 @dataclass(frozen=True)
@@ -104,3 +107,22 @@ def alternate(
                 process = keeping if each.keeps_memory else plain
                 times[name].append(process.submit(_sample, name, each, setting).result())
     return times
+
+
+def print_table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> None:
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def against_the_first(times: Mapping[str, list[float]]) -> Iterator[tuple[str, str, str]]:
+    """Ratios are taken within each round."""
+    first = next(iter(times.values()))
+    for name, seconds in times.items():
+        ratios = [each / base for each, base in zip(seconds, first, strict=True)]
+        yield name, spread(seconds), "1" if seconds is first else spread(ratios)
+
+
+def compare(title: str, contenders: Mapping[str, Contender], setting: Setting, rounds: int) -> None:
+    times = alternate(contenders, setting, rounds)
+    print_table((title, "Seconds", "Times the first row's"), against_the_first(times))

@@ -18,12 +18,9 @@ from orchestrator.__main__ import main
 from orchestrator.tracking.mlflow_store import TRIALS, MlflowStore
 from trainers import plugins
 from trainers.common import registry
-from trainers.common.registry import shipped_methods
-from trainers.config import FrozenConfig
 from trainers.contract import CPU, TINY
 from trainers.contract import tiny as tiny
 from trainers.data.benchmarks.synthetic import IMAGES_A_CLASS, Synthetic
-from trainers.methods import config_class
 from trainers.storage.identity import Evaluation
 from trainers.storage.trial_folders import Storage
 from trainers.training.trainer import Trainer
@@ -31,31 +28,6 @@ from trainers.training.trainer import Trainer
 ROOT = Path(__file__).parents[1]
 REAL_DATA = ROOT.parent / "shared" / "data"
 TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
-TRAINED = [name for name in shipped_methods() if not issubclass(config_class(name), FrozenConfig)]
-VARIANTS = {name: {"method": name} for name in TRAINED} | {
-    "tim": {"method": "tim", "adapt_steps": 2},
-    "comet-shared": {"method": "comet", "concept_backbone": "shared"},
-    "comet-distinct": {"method": "comet", "concept_backbone": "distinct"},
-    "joint-locator": {"method": "incopon", "locator": "joint"},
-    "map-agent": {"method": "fewxat_agent", "agent": "map"},
-    "dense-agent": {"method": "fewxat_agent", "agent": "dense"},
-    "literal-agent": {"method": "fewxat_agent", "agent": "paper", "num_steps": 3},
-    "literal-reward": {"method": "fewxat_agent", "reward": "paper", "num_steps": 3},
-    "twelve-views": {"method": "fewxat_agent", "contrastive_views": 12},
-    "first-order": {"method": "maml", "order": "first"},
-    "small-context": {"method": "matchingnet", "context_size": 8},
-}
-# The others only score what an earlier stage has trained.
-STEPPING = [name for name in VARIANTS if config_class(VARIANTS[name]["method"]).trains]
-
-
-def evaluate(config, catalog, folder, device=CPU):
-    """Trains and tests. Returns the evaluation's record and the last stage's."""
-    trainer, evaluation = (
-        Trainer(catalog, Storage(folder), device),
-        Evaluation(config, catalog.fingerprint),
-    )
-    return trainer.evaluate(evaluation), trainer.train(evaluation.trial)
 
 
 def interrupted(config, catalog, folder, method):

@@ -11,7 +11,8 @@ import torch
 
 from orchestrator.planning.sweep_file import load_sweep
 from tests.encoders import VIT, write_blotches
-from tests.helpers import CPU, TINY, evaluate, interrupted, python, tiny, write_own
+from tests.helpers import CPU, TINY, interrupted, python, tiny, write_own
+from tests.trials import evaluate
 from trainers import Predictor, Refusal, fit_photos, train_trial
 from trainers.common.cache import Entry, trim
 from trainers.data.datasets import open_dataset

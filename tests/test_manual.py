@@ -16,7 +16,8 @@ import trainers
 from orchestrator.planning.grid import resolve_grids
 from orchestrator.planning.sweep_file import load_sweep
 from tests.encoders import publish
-from tests.helpers import ROOT, evaluate, fewshot, python, tiny, tiny_flags
+from tests.helpers import ROOT, fewshot, python, tiny, tiny_flags
+from tests.trials import evaluate
 from trainers.common.registry import method_names
 from trainers.config.encoder import DEFAULT_ENCODER
 from trainers.methods import option_names

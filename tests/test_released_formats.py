@@ -16,17 +16,9 @@ from orchestrator.rendering.latex import to_latex
 from orchestrator.rendering.table_formats import to_csv, to_markdown
 from orchestrator.tables.aggregate import compile_table
 from orchestrator.tables.recall import recall
-from tests.helpers import (
-    ROOT,
-    TINY_FLAGS,
-    evaluate,
-    report,
-    runs_in,
-    sweep,
-    tiny,
-    used_ray,
-)
+from tests.helpers import ROOT, TINY_FLAGS, report, runs_in, sweep, tiny, used_ray
 from tests.released.save_fitted import answers
+from tests.trials import evaluate
 from trainers import Predictor
 from trainers.storage.identity import Evaluation
 from trainers.storage.records import EvaluationRecord

@@ -11,7 +11,6 @@ from orchestrator.planning.plan import make_plan, trials_of
 from orchestrator.planning.sweep_file import load_sweep
 from tests.helpers import (
     CPU,
-    VARIANTS,
     report,
     runs_in,
     sweep,
@@ -21,6 +20,7 @@ from tests.helpers import (
     write_mini_imagenet,
     write_own,
 )
+from tests.trials import VARIANTS
 from trainers.contract import new_loop
 from trainers.data.datasets import check_data, open_datasets
 from trainers.data.episodes import episodes_of

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.helpers import CPU, evaluate, tiny, write_cub
+from tests.helpers import CPU, tiny, write_cub
+from tests.trials import evaluate
 from trainers.data.catalog import SPLITS
 from trainers.data.datasets import check_fit, open_dataset
 from trainers.data.labelled import split_by_image

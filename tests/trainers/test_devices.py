@@ -4,20 +4,27 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from tests.helpers import CPU, STEPPING, TINY, TRAINED, VARIANTS, fewshot, python, tiny
+from tests.helpers import CPU, TINY, fewshot, python, tiny
+from tests.trials import STEPPING, TRAINED, VARIANTS
 from trainers import contract
+from trainers.data.episodes import fixed_episodes
 from trainers.device.cuda_check import remedy
 from trainers.device.stand_in import DEVICE as GPU
 from trainers.device.stand_in import WrongDevice, stand_in
 from trainers.device.torch_internals import TorchDispatchMode
 from trainers.methods.protonet.learner import LEARNER as ProtoNet
+from trainers.scoring.accuracy import count_correct, images_a_batch, scoring
 from trainers.training.device_checks import disagreement
+from trainers.training.loop import Loop
 from trainers.training.memory_probe import peak_bytes
+from trainers.training.pace_probe import seconds_a_call
 
 
 class MixesInItsBackwardPass(torch.autograd.Function):
@@ -96,6 +103,28 @@ def test_the_doctor_finds_a_sound_device_sound(name):
         assert disagreement(VARIANTS[name], GPU) == ""
 
 
+@pytest.mark.parametrize("name", ["protonet", "fewxat", "comet", "joint-locator", "frn"])
+def test_a_validation_waits_once_and_counts_as_the_cpus_smaller_batches_do(name, synthetic):
+    config = tiny(**VARIANTS[name], ways=5)
+    episodes = fixed_episodes(synthetic, "validation", 12, 5, 4)
+    loop = Loop.untrained(config, synthetic, CPU)
+    expected = count_correct(loop.learner, loop.loader, episodes, 2)
+    assert images_a_batch(config, GPU) > images_a_batch(config, CPU)
+    with stand_in() as device:
+        loop = Loop.untrained(config, synthetic, GPU)
+        device.waits.clear()
+        assert count_correct(loop.learner, loop.loader, episodes, 2) == expected
+        assert len(device.waits) == 1
+
+
+def test_a_slow_first_call_is_not_taken_for_the_pace(monkeypatch):
+    clock, lengths = [0.0], iter([5.8, 0.06, 0.3, 0.06, 0.06, 0.06])
+    monkeypatch.setattr(
+        "trainers.training.pace_probe.time", SimpleNamespace(monotonic=lambda: sum(clock))
+    )
+    assert seconds_a_call(lambda: clock.append(next(lengths)), CPU) == pytest.approx(0.06)
+
+
 class WrongArithmetic(TorchDispatchMode):
     def __init__(self, operation):
         super().__init__()
@@ -145,6 +174,8 @@ def test_the_estimate_of_memory_is_near_what_the_allocator_saw(name, synthetic, 
     loop = contract.new_loop(config, tmp_path, CPU)
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as seen:
         loop.advance()
+        with scoring(loop.learner):
+            loop.learner.embed(loop.loader.test_views(np.zeros(images_a_batch(config, GPU), int)))
     held = peak = 0
     for event in sorted(seen.events(), key=lambda event: event.time_range.start):
         held += event.self_cpu_memory_usage

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from tests.helpers import CPU, evaluate, tiny
+from tests.helpers import CPU, tiny
+from tests.trials import evaluate
 from trainers.contract import new_loop
 from trainers.data.benchmarks.synthetic import IMAGES_A_CLASS, Synthetic
 from trainers.data.episodes import episodes_of

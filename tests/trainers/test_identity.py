@@ -3,7 +3,7 @@ from typing import get_args
 
 import pytest
 
-from tests.helpers import TRAINED
+from tests.trials import TRAINED
 from trainers.methods import config_class, make_config
 from trainers.methods.protonet.config import ProtoNetConfig
 from trainers.options import Role, option, options_of

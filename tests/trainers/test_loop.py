@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from tests.helpers import CPU, TINY_FLAGS, evaluate, interrupted, tiny, train, write_cub
+from tests.helpers import CPU, TINY_FLAGS, interrupted, tiny, train, write_cub
+from tests.trials import evaluate
 from trainers.data.loader import Loader
 from trainers.errors import Diverged, Refusal
 from trainers.models import load_model

@@ -12,7 +12,8 @@ import pytest
 import torch
 from scipy.stats import binomtest
 
-from tests.helpers import CPU, ROOT, TRAINED, evaluate, predict, tiny, write_own
+from tests.helpers import CPU, ROOT, predict, tiny, write_own
+from tests.trials import TRAINED, evaluate
 from trainers.data.datasets import open_dataset
 from trainers.data.episodes import episodes_of
 from trainers.data.loader import Loader

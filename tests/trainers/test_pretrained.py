@@ -11,7 +11,6 @@ from timm.data import create_transform, resolve_model_data_config
 from tests.encoders import RESNET, VIT, publish
 from tests.helpers import (
     CPU,
-    evaluate,
     interrupted,
     python,
     sweep,
@@ -20,6 +19,7 @@ from tests.helpers import (
     write_mini_imagenet,
     write_own,
 )
+from tests.trials import evaluate
 from trainers import contract
 from trainers.backbones.pretrained import FrozenTrunk, fetch_weights, trunks_in
 from trainers.backbones.timm_models import makers_options

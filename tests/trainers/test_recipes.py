@@ -8,7 +8,8 @@ import torch
 from easyfsl.modules import feat_resnet12
 from torch.optim import lr_scheduler
 
-from tests.helpers import STEPPING, VARIANTS, evaluate, interrupted, tiny
+from tests.helpers import interrupted, tiny
+from tests.trials import STEPPING, VARIANTS, evaluate
 from trainers.backbones import backbone
 from trainers.backbones.initial_weights import start_from
 from trainers.contract import new_loop

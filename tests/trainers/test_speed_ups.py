@@ -2,17 +2,15 @@
 
 import json
 import sys
-from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from tests.helpers import CPU, STEPPING, TINY, VARIANTS, evaluate, python, tiny, train
+from tests.helpers import CPU, TINY, python, tiny, train
+from tests.trials import STEPPING, VARIANTS
 from trainers import contract
 from trainers.backbones.first_block import FirstBlock
-from trainers.data.gpu_cache import upload
 from trainers.data.loader import Loader
 from trainers.device import detection
 from trainers.device.survey import Machine
@@ -23,7 +21,6 @@ from trainers.training.loop import Loop
 from trainers.training.out_of_memory import advice_on_memory
 
 CUDA = torch.device("cuda")
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no cuda device")
 TINY_OPTIONS = [f"{key}={value}" for key, value in TINY.items()]
 
 
@@ -93,33 +90,6 @@ def test_both_stages_have_the_precision():
     assert [stage.config.precision for stage in chain] == ["bfloat16"] * 2
 
 
-@pytest.mark.parametrize("device", [CPU, pytest.param(CUDA, marks=needs_cuda)], ids=str)
-def test_resident_data_gives_the_same_views(synthetic, device):
-    loader = Loader(synthetic, tiny(), device)
-    assert bool(loader.resident) == (device == CUDA)
-    found = []
-    for held in ([], upload(loader.data, device)):
-        loader.resident = held
-        torch.manual_seed(0)
-        found.append(vars(loader.sample("base", np.random.default_rng(0))))
-    torch.testing.assert_close(*found, rtol=0, atol=0)
-
-
-@needs_cuda
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-@pytest.mark.parametrize("name", STEPPING)
-def test_a_cuda_step_never_makes_the_host_wait(name, precision, tmp_path):
-    loop = loop_on(CUDA, tiny(**VARIANTS[name], precision=precision, train_episodes=99), tmp_path)
-    loop.advance()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        loss = loop.advance()["loss"]
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert loss.isfinite()
-    assert loop.optimiser.defaults["fused"]
-
-
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the limit")
 def test_running_out_of_memory_names_what_to_change(tmp_path):
@@ -142,14 +112,3 @@ def test_advice_suits_the_device_and_the_task_and_hides_no_other_error():
         raise torch.OutOfMemoryError
     with pytest.raises(RuntimeError, match="size"), advice_on_memory(config, CPU):
         torch.ones(2) @ torch.ones(3)
-
-
-@needs_cuda
-def test_a_full_cuda_card_names_what_to_change(synthetic, tmp_path):
-    torch.cuda.empty_cache()
-    torch.cuda.set_per_process_memory_fraction(1e-4)
-    try:
-        with pytest.raises(OutOfMemory, match="--gpus-per-trial"):
-            evaluate(replace(tiny(), width=512, image_size=84), synthetic, tmp_path, CUDA)
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)

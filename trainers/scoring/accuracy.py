@@ -9,10 +9,12 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
+from trainers.config import Config
 from trainers.data.catalog import Split
 from trainers.data.loader import Loader
 from trainers.data.preprocessing import Preprocessing
 from trainers.data.views import Views
+from trainers.device.transfer import send
 from trainers.errors import Diverged
 from trainers.methods.base import Embeddings, Learner
 from trainers.methods.losses import class_labels
@@ -21,12 +23,18 @@ from trainers.scoring.embedding import Embedder
 IMAGES_A_BATCH = 50
 # Bounds the [episodes, queries, ways, features] differences that a batch of episodes holds.
 NUMBERS_A_BATCH = 4_000_000
+# On a GPU, the host's time for each operation would set the pace. "meta" stands in for one.
+GPUS = ("cuda", "meta")
+GPU_NUMBERS_A_BATCH, GPU_PIXELS_A_BATCH = 64_000_000, 640 * 84**2
+# Scoring keeps no activations, so this many training batches take about twice the memory of one.
+GPU_TRAINING_BATCHES = 6
 
 
 class Source(Protocol):
     """Numbered images: a data set's loader, or a user's new photos."""
 
     preprocessing: Preprocessing
+    device: torch.device
 
     def test_views(self, images: NDArray[np.int64]) -> Views: ...
 
@@ -42,14 +50,29 @@ def scoring(learner: Learner[Any]) -> Iterator[None]:
     learner.train(was_training)
 
 
-def in_batches(images: NDArray[np.int64]) -> list[NDArray[np.int64]]:
-    return np.split(images, range(IMAGES_A_BATCH, len(images), IMAGES_A_BATCH))
+def images_a_batch(config: Config, device: torch.device) -> int:
+    if device.type not in GPUS:
+        return IMAGES_A_BATCH
+    fitting = GPU_PIXELS_A_BATCH // config.image_size**2
+    return max(IMAGES_A_BATCH, min(fitting, GPU_TRAINING_BATCHES * config.images_a_batch))
 
 
-def _guesses(logits: torch.Tensor) -> torch.Tensor:
-    if not logits.isfinite().all():
+def in_batches(images: NDArray[np.int64], size: int = IMAGES_A_BATCH) -> list[NDArray[np.int64]]:
+    return np.split(images, range(size, len(images), size))
+
+
+def _right(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """1 or 0 for each answer, and NaN where a score is not finite."""
+    is_right = (logits.argmax(dim=-1) == labels).float()
+    return is_right.where(logits.isfinite().all(dim=-1), torch.nan)
+
+
+def _counts(batches: list[torch.Tensor]) -> list[int]:
+    """The one place where scoring waits for the device."""
+    if (counts := torch.cat(batches).cpu()).isnan().any():
         raise Diverged("the model's scores are not finite; try a lower lr")
-    return logits.argmax(dim=-1)
+    found: list[int] = counts.long().tolist()
+    return found
 
 
 def count_correct(
@@ -63,8 +86,9 @@ def count_correct(
 
 
 def embed_all(learner: Learner[Any], loader: Source, images: NDArray[np.int64]) -> Embeddings:
+    size = images_a_batch(learner.config, loader.device)
     with Embedder(learner) as embed:
-        batches = [embed(loader.test_views(batch)) for batch in in_batches(images)]
+        batches = [embed(loader.test_views(batch)) for batch in in_batches(images, size)]
     as_support = torch.cat([batch.as_support for batch in batches])
     if batches[0].as_query is batches[0].as_support:
         return Embeddings(as_support, as_support)
@@ -73,7 +97,8 @@ def embed_all(learner: Learner[Any], loader: Source, images: NDArray[np.int64]) 
 
 def episodes_a_batch(embedded: Embeddings, episodes: NDArray[np.int64]) -> int:
     numbers = episodes[0].size * episodes.shape[1] * embedded.as_query[0].numel()
-    return max(1, int(NUMBERS_A_BATCH // numbers))
+    most = GPU_NUMBERS_A_BATCH if embedded.as_query.device.type in GPUS else NUMBERS_A_BATCH
+    return max(1, int(most // numbers))
 
 
 def score_episodes(
@@ -81,14 +106,13 @@ def score_episodes(
 ) -> list[int]:
     """Right answers in each episode, whose numbers are rows of `embedded`."""
     as_support, as_query = embedded
-    correct: list[int] = []
-    rows = torch.from_numpy(episodes).to(as_query.device)
-    for batch in rows.split(episodes_a_batch(embedded, episodes)):
+    correct = []
+    for batch in send(episodes, as_query.device).split(episodes_a_batch(embedded, episodes)):
         queries = as_query[batch[:, :, shots:].flatten(1)]
-        guesses = _guesses(learner.score(as_support[batch[:, :, :shots]], queries))
-        labels = class_labels(episodes.shape[1], queries.shape[1], guesses.device)
-        correct += (guesses == labels).sum(dim=1).tolist()
-    return correct
+        logits = learner.score(as_support[batch[:, :, :shots]], queries)
+        labels = class_labels(episodes.shape[1], queries.shape[1], logits.device)
+        correct.append(_right(logits, labels).sum(dim=1))
+    return _counts(correct)
 
 
 def accuracy(
@@ -101,8 +125,7 @@ def accuracy(
 def classify_correct(learner: Learner[Any], loader: Loader, split: Split) -> list[int]:
     """For task=classification: 1 for each image of the split that gets its own class, else 0."""
     images, labels = loader.labelled(split)
+    batches = in_batches(images, images_a_batch(learner.config, loader.device))
     with scoring(learner):
-        logits = torch.cat(
-            [learner.classify(loader.test_views(each)) for each in in_batches(images)]
-        )
-    return [int(right) for right in _guesses(logits).cpu().numpy() == labels]
+        logits = torch.cat([learner.classify(loader.test_views(each)) for each in batches])
+    return _counts([_right(logits, send(labels, loader.device))])

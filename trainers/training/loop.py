@@ -143,7 +143,9 @@ class Loop:
             # One seed serves the whole epoch.
             batches = zip_longest(self.loader.epoch(rng), [seed])
             return [Update([Draw(rows, seed, rng)], rate) for rows, seed in batches]
-        count = min(config.episodes_an_update, config.steps - self.state.step)
+        # A stage's last update may be short. A probe goes on past it.
+        left = config.steps - self.state.step
+        count = left if 0 < left < config.episodes_an_update else config.episodes_an_update
         begun = [self._begin_step() for _ in range(count)]
         return [Update([Draw(self.loader.draw("base", r), seed, r) for seed, r in begun], rate)]
 

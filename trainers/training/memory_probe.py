@@ -13,7 +13,7 @@ from trainers.config import Config
 from trainers.data.catalog import Catalog
 from trainers.device.torch_internals import TorchDispatchMode, tree_leaves
 from trainers.device.transfer import constant
-from trainers.scoring.accuracy import IMAGES_A_BATCH, embed_all, scoring
+from trainers.scoring.accuracy import embed_all, images_a_batch, scoring
 from trainers.training.loop import Loop, Update
 
 DEVICE = torch.device("meta")
@@ -47,9 +47,11 @@ def peak_bytes(config: Config, catalog: Catalog) -> int:
             # Adam's moments exist from the second update.
             for draws, rate in loop.draw_updates()[:1] * 2 if config.steps else ():
                 loop.update(Update(draws[:1], rate))
-            # A test may read values, which these tensors lack. Training holds far more anyway.
+            # A test may read values, which these tensors lack.
             with scoring(loop.learner), suppress(*[NotImplementedError] if config.steps else []):
-                embed_all(loop.learner, loop.loader, np.zeros(IMAGES_A_BATCH, np.int64))
+                embed_all(
+                    loop.learner, loop.loader, np.zeros(images_a_batch(config, DEVICE), np.int64)
+                )
     finally:
         constant.cache_clear()
     return int(meter.peak_bytes)

@@ -1,5 +1,6 @@
 """How long a trial will take, from a few timed steps of it."""
 
+import statistics
 import time
 from collections.abc import Callable
 
@@ -10,9 +11,9 @@ from trainers.config import Config
 from trainers.data.catalog import SPLITS, Catalog, Split
 from trainers.data.episodes import shape_of
 from trainers.scoring.accuracy import (
-    IMAGES_A_BATCH,
     embed_all,
     episodes_a_batch,
+    images_a_batch,
     score_episodes,
     scoring,
 )
@@ -23,7 +24,7 @@ PROBE_SECONDS = 0.5
 
 
 def seconds_a_call(work: Callable[[], object], device: torch.device) -> float:
-    """The first call warms up, unless on a CPU it is long enough to hide that."""
+    """The first call only warms up, however long it takes: it may be paying for imports."""
 
     def timed() -> float:
         started = time.monotonic()
@@ -32,20 +33,19 @@ def seconds_a_call(work: Callable[[], object], device: torch.device) -> float:
             torch.accelerator.synchronize()
         return time.monotonic() - started
 
-    first = timed()
-    if first > 2 * PROBE_SECONDS and device.type == "cpu":
-        return first
+    timed()
     times = [timed()]
     while sum(times) < PROBE_SECONDS:
         times.append(timed())
-    return sum(times) / len(times)
+    return statistics.median(times)
 
 
 def measure(config: Config, catalog: Catalog, device: torch.device) -> Pace:
     """On untrained weights, and never on novel classes. It saves nothing."""
     loop, rng = Loop.untrained(config, catalog, device), np.random.default_rng(0)
     learner, loader = loop.learner, loop.loader
-    images = loader.labelled("base" if config.steps else "validation").images[:IMAGES_A_BATCH]
+    images = loader.labelled("base" if config.steps else "validation").images
+    images = images[: images_a_batch(config, device)]
     with scoring(learner):
         embedding = seconds_a_call(lambda: embed_all(learner, loader, images), device) / len(images)
         embedded = embed_all(learner, loader, images)

@@ -13,7 +13,8 @@ from orchestrator.compute.nodes import Node
 from orchestrator.runners.gpu_shares import least_share, pack
 from orchestrator.runners.jobs import Job
 from orchestrator.runners.remote_data import Borrowed
-from tests.helpers import evaluate, runs_in, sweep, sweep_alone, tiny, tiny_flags, write_own
+from tests.helpers import runs_in, sweep, sweep_alone, tiny, tiny_flags, write_own
+from tests.trials import evaluate
 from trainers.data.datasets import open_dataset
 from trainers.data.decoded import decoded
 from trainers.errors import Refusal

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import REAL_DATA, ROOT, evaluate, tiny, write_cub, write_mini_imagenet
+from tests.helpers import REAL_DATA, ROOT, tiny, write_cub, write_mini_imagenet
+from tests.trials import evaluate
 from trainers.common.cache import cache_root
 from trainers.data.catalog import SPLITS
 from trainers.data.datasets import check_fit, open_dataset

@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import evaluate, sweep, tiny, write_cub
+from tests.helpers import sweep, tiny, write_cub
+from tests.trials import evaluate
 from trainers.data import datasets
 from trainers.data.benchmarks.kinds import DATASETS
 from trainers.data.catalog import SPLITS

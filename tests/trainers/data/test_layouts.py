@@ -13,7 +13,8 @@ from PIL import Image, ImageCms
 from PIL.PngImagePlugin import putchunk
 
 from tests.encoders import write_blotches
-from tests.helpers import REAL_DATA, evaluate, python, tiny, write_mini_imagenet
+from tests.helpers import REAL_DATA, python, tiny, write_mini_imagenet
+from tests.trials import evaluate
 from trainers.common.words import spreadsheet_text
 from trainers.data import reading
 from trainers.data.catalog import SPLITS

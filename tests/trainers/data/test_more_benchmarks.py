@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import evaluate, tiny, write_own
+from tests.helpers import tiny, write_own
+from tests.trials import evaluate
 from trainers.data.datasets import open_dataset
 from trainers.data.decoded import decoded
 from trainers.data.photos.class_folders import shipped_splits

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from tests.helpers import CPU, evaluate, fewshot, tiny, write_own
+from tests.helpers import CPU, fewshot, tiny, write_own
+from tests.trials import evaluate
 from trainers.common.cache import cache_root
 from trainers.data.catalog import SPLITS
 from trainers.data.datasets import check_fit, open_dataset

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from tests.helpers import TRAINED, VARIANTS, evaluate, tiny, write_mini_imagenet
+from tests.helpers import tiny, write_mini_imagenet
+from tests.trials import TRAINED, VARIANTS, evaluate
 from trainers import contract
 from trainers.data.benchmarks.synthetic import IMAGES_A_CLASS
 from trainers.data.datasets import open_dataset
@@ -76,15 +77,6 @@ def test_a_perfect_prediction_is_100(name, synthetic, tmp_path):
     episodes = fixed_episodes(synthetic, "novel", count=2, ways=4, images=3)
     one_image_a_class = episodes - episodes % IMAGES_A_CLASS
     assert accuracy(loop.learner, loop.loader, one_image_a_class, shots=1) == 100
-
-
-@pytest.mark.parametrize("device", ["cuda", "mps"])
-@pytest.mark.parametrize("name", VARIANTS)
-def test_it_trains_on_an_accelerator(name, device, synthetic, tmp_path):
-    if not detection.accelerators()[device]:
-        pytest.skip(f"no {device} device")
-    record, _ = evaluate(tiny(**VARIANTS[name]), synthetic, tmp_path, torch.device(device))
-    assert (record.options["device"], len(record.correct)) == (device, 6)
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])

@@ -8,7 +8,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 from torch.nn import functional as F
 
 from tests.encoders import COLOURS, RESNET, VIT, write_blotches
-from tests.helpers import evaluate, tiny, write_own
+from tests.helpers import tiny, write_own
+from tests.trials import evaluate
 from trainers import contract
 from trainers.data.datasets import open_dataset
 from trainers.data.views import Views

@@ -10,7 +10,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from torch.nn import functional as F
 
 from benchmarks.agreement import predictions
-from tests.helpers import CPU, VARIANTS, evaluate, tiny
+from tests.helpers import CPU, tiny
+from tests.trials import VARIANTS, evaluate
 from trainers.data.loader import Loader
 from trainers.errors import Refusal
 from trainers.methods import build_learner

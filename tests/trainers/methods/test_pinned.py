@@ -9,7 +9,8 @@ import pytest
 from torch.nn import functional as F
 
 from tests.encoders import VIT
-from tests.helpers import CPU, TRAINED, VARIANTS, tiny
+from tests.helpers import CPU, tiny
+from tests.trials import TRAINED, VARIANTS
 from trainers.common.registry import shipped_methods
 from trainers.data.benchmarks.synthetic import IMAGES_A_CLASS
 from trainers.data.loader import Loader
