@@ -204,7 +204,7 @@ def upgrade(content: dict[str, Any]) -> None:
         table.setdefault("interim_analyses", table.pop("looks", []))
         for cell in table["cells"]:
             if (method := cell["options"]["method"]) in shipped_methods():
-                cell.setdefault("transductive", config_class(method).transductive)
+                cell["transductive"] = cell.get("transductive") or config_class(method).transductive
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """`python -m trainers.predict`: classify new photos with a model."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -99,6 +100,8 @@ def predict(
     if evaluate:
         _evaluate(predictor, evaluate, strangers, rate, explain, decide_from)
     else:
+        # Rows on a terminal show the progress themselves, and a bar would be drawn among them.
+        predictor.shows_progress = bool(out) or not sys.stdout.isatty()
         least = SURE_FROM if sure_from is None else sure_from
         folders = sort and SortedFolders(sort, predictor.labels, predictor.known, least, link)
         try:

@@ -102,6 +102,7 @@ class Predictor:
     _way: str | None = None
     # The photos that the last `evaluate` scored.
     evaluated: Sequence[Path] = ()
+    shows_progress = True
 
     def __init__(
         self,
@@ -282,7 +283,8 @@ class Predictor:
         predictions: dict[int, Prediction] = {}
         size = QUERIES_TOGETHER if self.learner.config.transductive else PHOTOS_A_BATCH
         batches = self.photos.readable(self.photos.add(files), size, skipped)
-        for batch in shown("Predicting", batches, math.ceil(len(files) / size)):
+        count = math.ceil(len(files) / size)
+        for batch in shown("Predicting", batches, count) if self.shows_progress else batches:
             for image, answer in zip(batch.tolist(), self._answers(batch, threshold), strict=True):
                 predictions[image] = Prediction(*answer[:3])
                 yield image, answer

@@ -17,7 +17,8 @@ from benchmarks.own_photos import encoded, spread
 from trainers.common.commands import run_command
 from trainers.config.encoder import DEFAULT_ENCODER
 from trainers.fitting.fitted import Fitted
-from trainers.labelling.guesses import LATEST_CHECKS, Features, Guesses, Label
+from trainers.labelling.guesses import LATEST_CHECKS, Features, Guesses
+from trainers.labelling.labels_file import Label
 from trainers.scoring.confusion import wilson
 
 LARGE_PILE = 10_000

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from trainers.labelling.choice import worth_labelling
+from trainers.labelling.choice import MOST_CANDIDATES, worth_labelling
+from trainers.labelling.labels_file import Label
 from trainers.methods.frozen import FrozenLearner
 from trainers.methods.kernel_ridge import first_in_turn, kernel_ridge
 from trainers.scoring.confusion import wilson
@@ -22,12 +23,6 @@ FEWEST_CHECKS, LATEST_CHECKS = 5, 30
 CHECKS_FOR_A_TREND = 20
 REASONS = 2
 SEED = 7007
-
-
-class Label(NamedTuple):
-    name: str
-    # What the model had guessed, if the photo was drawn at random.
-    guess: str = ""
 
 
 class Question(NamedTuple):
@@ -95,7 +90,7 @@ class Guesses:
         """The photos to label next."""
         labels, features = self.labels, self.features
         left = [x for x in features.shuffled if x not in labels and x not in skipped]
-        places = range(len(labels), len(labels) + min(count, len(left)))
+        places = range(len(labels), len(labels) + min(count, len(left), MOST_CANDIDATES))
         is_random = [self.can_guess and x >= FIRST_CHECK and not x % CHECK_EVERY for x in places]
         drawn, others = left[: sum(is_random)], left[sum(is_random) :]
         doubt = torch.ones(len(features.shuffled))

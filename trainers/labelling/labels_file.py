@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -18,11 +19,18 @@ from trainers.data.photos.finder import Finder
 from trainers.data.photos.labels import spellings
 from trainers.data.photos.labels.label_table import SEVERAL
 from trainers.errors import Refusal
-from trainers.labelling.guesses import Label
 
 LABELS_FORMAT = 1
 HEADINGS = ("image", "label", "guess", "format")
 LONGEST_LABEL = 100
+# Control characters, and bytes that are not UTF-8.
+UNWRITABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class Label(NamedTuple):
+    name: str
+    # What the model had guessed, if the photo was drawn at random.
+    guess: str = ""
 
 
 class Change(NamedTuple):
@@ -39,7 +47,7 @@ def _respelled(labels: Iterable[str]) -> dict[str, str]:
     classes = spellings.classes_of(labels)
     known = set(map(plain, classes))
     for label in classes:
-        if label in spellings.MISSING or len(label) > LONGEST_LABEL or not label.isprintable():
+        if label in spellings.MISSING or len(label) > LONGEST_LABEL or UNWRITABLE.search(label):
             raise Refusal(f"{label[:LONGEST_LABEL]!r} cannot name a class. Choose another name.")
         if spellings.lists_classes(label, known):
             raise Refusal(f"{label!r} would name several classes. {SEVERAL}")
@@ -53,12 +61,15 @@ class LabelsFile:
         self._numbers = {path: number for number, path in enumerate(photos)}
         self._signature: object = None
         self._labels: dict[int, Label] = {}
-        # The rows of photos that are not in the pile now, which are kept as they are.
+        # The rows that label no photo of the pile, which are kept all the same.
         self._strays: list[tuple[str, Label]] = []
 
     def _on_disk(self) -> object:
         stat = self.path.stat() if self.path.exists() else None
-        return stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns)
+        # An empty file holds no labels, as an absent one does.
+        return (
+            None if not (stat and stat.st_size) else (stat.st_ino, stat.st_size, stat.st_mtime_ns)
+        )
 
     def _rows(self) -> list[tuple[str, Label]]:
         table = read_table(self.path, {"image": ["image"], "label": ["label"]})
@@ -75,9 +86,8 @@ class LabelsFile:
         ]
         classes = _respelled(label for _, label, _ in rows if label not in spellings.MISSING)
         return [
-            (spellings.as_typed(image), Label(classes[label], classes.get(guess, guess)))
+            (spellings.as_typed(image), Label(classes.get(label, ""), classes.get(guess, guess)))
             for image, label, guess in rows
-            if label in classes
         ]
 
     def read(self) -> dict[int, Label]:
@@ -88,7 +98,7 @@ class LabelsFile:
         if signature:
             with naming(self.path):
                 for name, label in self._rows():
-                    if not (photo := finder.find(name)):
+                    if not (label.name and (photo := finder.find(name))):
                         strays.append((name, label))
                     elif labels.setdefault(self._numbers[photo], label).name != label.name:
                         raise Refusal(f"{name} has two labels. Keep one.")
@@ -105,11 +115,19 @@ class LabelsFile:
                 if labels.get(each.photo, none).name == each.was
             ]
             known = (each.name for each in (*labels.values(), *dict(self._strays).values()))
-            classes = _respelled([*known, *(each.label for each in made if each.label)])
+            classes = _respelled(filter(None, [*known, *(each.label for each in made)]))
             made = [each._replace(label=classes.get(each.label, "")) for each in made]
             for photo, name, _, guess in made:
                 labels[photo] = Label(name, labels[photo].guess if photo in labels else guess)
-            self._write(labels := {photo: each for photo, each in labels.items() if each.name})
+            # A class that has moved whole was renamed, and so were the guesses of it.
+            left = {each.name for each in labels.values()}
+            renamed = {x.was: x.label for x in made if x.was and x.label and x.was not in left}
+            labels = {
+                photo: Label(name, renamed.get(guess, guess))
+                for photo, (name, guess) in labels.items()
+                if name
+            }
+            self._write(labels)
             self._labels, self._signature = labels, self._on_disk()
         return made
 

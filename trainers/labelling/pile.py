@@ -13,13 +13,14 @@ from trainers.common.words import counted, say
 from trainers.config.encoder import DEFAULT_ENCODER
 from trainers.data.photos.file_facts import bits_notice
 from trainers.data.photos.images import colour_facts, read_square, shown_size
+from trainers.data.photos.labelled_folder import may_hold_labels
 from trainers.data.reading import refusal_of, try_each
 from trainers.device.detection import choose_device
 from trainers.errors import Refusal, Unreadable
 from trainers.fitting.encoding import encoded_batches, require_within_limits
 from trainers.fitting.fitted import config_on, frozen_learner
 from trainers.labelling.guesses import Features, Guesses
-from trainers.labelling.labels_file import LabelsFile
+from trainers.labelling.labels_file import UNWRITABLE, LabelsFile
 from trainers.models import place
 from trainers.scoring.new_photos import NewPhotos, find_images
 
@@ -28,7 +29,7 @@ NO_PARTS = np.empty((0, 2), np.float32)
 
 def _can_be_listed(name: Path) -> bool:
     """Whether a UTF-8 file can name it so that it is found again."""
-    return name.as_posix().isprintable() and "\\" not in name.as_posix()
+    return not UNWRITABLE.search(name.as_posix()) and "\\" not in name.as_posix()
 
 
 class Pile:
@@ -42,7 +43,11 @@ class Pile:
         if odd := sorted(set(found) - set(self.photos)):
             count = counted(len(odd), "photo")
             say(f"Warning: {count} left out, such as {str(odd[0])!a}. Give each a plainer name.")
-        LabelsFile(root, self.photos).read()
+        if not self.photos:
+            raise Refusal(f"{root} has no photo that labels.csv could name.")
+        (file := LabelsFile(root, self.photos)).read()
+        for other in (x for x in sorted(root.iterdir()) if may_hold_labels(x) and x != file.path):
+            say(f"Warning: no labels are read from {other}, and fit will prefer {file.path.name}.")
         self.device, self.learner = choose_device(device), frozen_learner(config_on(encoder), ())
         self.learner.trunk.fetch(weights)
         self._guesses: Guesses | None = None

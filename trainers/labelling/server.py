@@ -7,6 +7,7 @@ import socket
 import threading
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from flask import Flask, Response, abort, request
@@ -58,6 +59,8 @@ class Session:
         guesses, root = self.pile.guesses(), str(self.pile.root)
         questions = guesses.questions(QUESTIONS, frozenset(self.skipped))
         self.drawn |= {each.photo for each in questions if each.is_random}
+        whole = self.pile.root.resolve()
+        target = f"{whole}-sorted" if Path.cwd().resolve().is_relative_to(whole) else "sorted"
         counts = Counter(each.name for each in guesses.labels.values())
         return {
             "photos": len(self.pile.photos),
@@ -71,7 +74,9 @@ class Session:
             "page_size": PHOTOS_A_PAGE,
             "commands": [
                 shlex.join(["python", "-m", "trainers.fit", root, *self.fit_flags]),
-                shlex.join(["python", "-m", "trainers.predict", "model.pt", root, "--sort=sorted"]),
+                shlex.join(
+                    ["python", "-m", "trainers.predict", "model.pt", root, f"--sort={target}"]
+                ),
             ],
         }
 
@@ -96,7 +101,9 @@ def application(session: Session, secret: str) -> Flask:
 
     @app.before_request
     def refuse_other_sites() -> None:
-        if request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
+        # A notebook may link to the page itself, which holds nothing of the pile.
+        site = request.headers.get("Sec-Fetch-Site", "none")
+        if site not in ("none", "same-origin") and request.endpoint != "page":
             abort(403)
 
     @app.after_request

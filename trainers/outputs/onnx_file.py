@@ -16,6 +16,7 @@ from trainers.common.words import say
 from trainers.data.views import centre_views
 from trainers.errors import Refusal
 from trainers.fitting.fitted import Fitted
+from trainers.models import read_model
 from trainers.predictor import USUAL_FALSE_REJECTIONS, Predictor
 
 ONNX_FORMAT = 1
@@ -59,11 +60,11 @@ class _Portable(nn.Module):
 
 
 def _fitted(model: Path) -> Fitted:
-    with suppress(KeyError):
+    if not model.is_file() or "examples" in read_model(model):
         fitted = Predictor(model, device="cpu").fitted[None]
         if not fitted.learner.config.explains_by:
             return fitted
-    raise Refusal(f"{model} is not a model of whole photos. Fit one without --explain.")
+    raise Refusal(f"{model} is not a model of whole photos. Make one with fit, without --explain.")
 
 
 def export_model(

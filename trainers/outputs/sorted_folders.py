@@ -2,6 +2,7 @@
 
 import filecmp
 import itertools
+import os
 import re
 import shutil
 from collections import Counter, defaultdict
@@ -19,11 +20,20 @@ from trainers.predictor import Answer
 UNSURE = "unsorted"
 # What some file system forbids, or hides.
 FORBIDDEN = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)$)', re.I)
-LONGEST_NAME = 60
+LONGEST_NAME, LONGEST_STEM_BYTES = 60, 180
 
 
 def _numbered(stem: str) -> Iterable[str]:
     return itertools.chain([stem], (f"{stem} ({n})" for n in itertools.count(2)))
+
+
+def _stem(photo: Path) -> str:
+    return os.fsencode(photo.stem)[:LONGEST_STEM_BYTES].decode(errors="ignore")
+
+
+def _likeness(photo: Path) -> tuple[int, str]:
+    """The same for a photo and its copies."""
+    return photo.stat().st_size, re.sub(r"( \(\d+\))+$", "", _stem(photo))
 
 
 def _folder_names(labels: Iterable[str]) -> dict[str, str]:
@@ -51,9 +61,9 @@ class SortedFolders:
         """`known` has the examples' labels by their checksums. Below `least`, it is unsure."""
         self.root, self.known, self.least, self.link = root, known, least, link
         self.names, self.counts = _folder_names(labels), Counter[str]()
-        self.present: dict[int, list[Path]] = defaultdict(list)
+        self.present: dict[object, list[Path]] = defaultdict(list)
         for path in (each for each in root.glob("*/*") if each.is_file()):
-            self.present[path.stat().st_size].append(path)
+            self.present[_likeness(path)].append(path)
 
     def _folder(self, answer: Answer) -> str:
         # Whoever labelled a photo knows better than the model.
@@ -64,15 +74,19 @@ class SortedFolders:
     def add(self, answer: Answer) -> None:
         photo = answer.image
         try:
-            # In any folder, since someone may have moved it to a better one.
-            alike = (x for x in self.present[photo.stat().st_size] if x.name.startswith(photo.stem))
-            if any(filecmp.cmp(photo, each, shallow=False) for each in alike):
+            alike = self.present[_likeness(photo)]
+            copy = next((x for x in alike if filecmp.cmp(photo, x, shallow=False)), None)
+            folder = self.root / self._folder(answer)
+            # In any class's folder, since someone may have moved it to a better one.
+            if copy and (copy.parent.name != UNSURE or copy.parent == folder):
                 self.counts["present"] += 1
                 return
-            (folder := self.root / self._folder(answer)).mkdir(parents=True, exist_ok=True)
-            paths = (folder / f"{stem}{photo.suffix}" for stem in _numbered(photo.stem))
+            folder.mkdir(parents=True, exist_ok=True)
+            paths = (folder / f"{stem}{photo.suffix}" for stem in _numbered(_stem(photo)))
             target = next(each for each in paths if not (each.exists() or each.is_symlink()))
-            if self.link:
+            if copy:
+                alike[alike.index(copy)] = copy.rename(target)
+            elif self.link:
                 target.symlink_to(photo.resolve())
             else:
                 with atomic(target, durable=False) as draft:

@@ -63,7 +63,7 @@ def test_sorting_replaces_nothing_and_keeps_corrections(model):
     predict(HERE, model, "new", "--sort=sorted", "--sure-from=0")
     assert Path("sorted/green/1-0.png").read_text() == "mine"
     assert Path("sorted/green/1-0 (2).png").read_bytes() == Path("new/green/1-0.png").read_bytes()
-    Path("sorted/blue/1-1.png").rename("sorted/green/1-1 moved.png")
+    Path("sorted/blue/1-1.png").rename("sorted/green/1-1 (7).png")
     before = sorted(Path("sorted").rglob("*"))
     assert "21 were there already" in predict(HERE, model, "new", "--sort=sorted").stderr
     assert sorted(Path("sorted").rglob("*")) == before
@@ -75,6 +75,10 @@ def test_the_unsure_stay_unsorted_but_a_labelled_photo_goes_where_it_was_put(mod
     predict(HERE, model, "new", "--sort=sorted", "--link", "--sure-from=1")
     assert len(list(Path("sorted/unsorted").iterdir())) == 21
     assert Path("sorted/blue/labelled.png").readlink() == Path("new/labelled.png").resolve()
+    shutil.copy("new/blue/1-0.png", f"new/{'é' * 125}.png")
+    predict(HERE, model, "new", "--sort=sorted", "--sure-from=0")
+    counts = {each.name: len(list(each.iterdir())) for each in Path("sorted").iterdir()}
+    assert counts == {"unsorted": 0, "=é red": 7, "green": 7, "blue": 9}
 
 
 def test_every_class_gets_a_folder_of_its_own_within_the_target():

@@ -20,13 +20,14 @@ from trainers import photos_to_label
 from trainers.data.photos.labelled_folder import read_folder
 from trainers.errors import Refusal
 from trainers.fitting.fitted import config_on, frozen_learner
-from trainers.labelling.guesses import FIRST_CHECK, Features, Guesses, Label
-from trainers.labelling.labels_file import Change, LabelsFile
+from trainers.labelling.guesses import FIRST_CHECK, Features, Guesses
+from trainers.labelling.labels_file import Change, Label, LabelsFile
 from trainers.labelling.pile import Pile
 from trainers.labelling.server import Session, application
 from trainers.methods.frozen import regions
 
 NAMES = {"red": "<img src=x onerror=alert(1)>", "green": "=grün", "blue": "blue, deep"}
+NAMES_SHOWN = "all => all.map(each => each.alt)"
 expect.set_options(timeout=120_000)
 
 
@@ -110,11 +111,12 @@ def test_a_pile_is_labelled_through_a_kill_and_then_sorted(pile, browser):
         expect(page.locator("#count")).to_have_text("3 of 36 labelled")
         assert page.locator(".card .reasons img").count() >= page.locator(".card").count() == 11
         # One is moved to a wrong class here. The other tab's stale confirmation must leave it.
-        moved = page.locator(".card > img").first.get_attribute("alt")
+        moved, *_ = seen = page.locator(".card > img").evaluate_all(NAMES_SHOWN)
         page.locator(".card input").first.check()
         page.locator("#target").select_option(index=1)
         page.click("#move")
         wrong = settled(page).locator("#target").input_value()
+        assert page.locator(".card > img").evaluate_all(NAMES_SHOWN) == seen[1:]
         other.click("#confirm")
         expect(settled(other).locator("#notice")).to_contain_text("labelled elsewhere")
         assert (len(saved()), saved()[moved]) == (14, wrong)
@@ -167,10 +169,22 @@ def test_the_server_answers_only_its_own_page_and_about_the_piles_photos(pile):
 
 def test_fit_reads_exactly_what_any_changes_left(pile):
     photos, rng = sorted(pile.rglob("*.png")), random.Random(0)
-    photos += [pile / name for name in ("=1+1.png", ' a, "b".png', "007.png", "é.png")]
+    photos += [pile / name for name in ("=1+1.png", ' a, "b".png', "007.png", "é\u202fPM.png")]
     for path in photos[-4:]:
         path.write_bytes(photos[0].read_bytes())
-    typed = ["", "Crow", " crow ", "=sum(1)", "'tis", "7.0", "Na", "a b", "ñu", "unknown", "-"]
+    typed = [
+        "",
+        "Crow",
+        " crow ",
+        "=sum(1)",
+        "'tis",
+        "7.0",
+        "Na",
+        "a b",
+        "ñ\u200cu",
+        "unknown",
+        "-",
+    ]
     two = [LabelsFile(pile, photos) for _ in range(2)]
     for _ in range(60):
         file, photo = rng.choice(two), rng.choice([*range(6), *range(36, 40)])
@@ -194,12 +208,20 @@ def test_a_name_that_fit_would_misread_is_refused(pile, label):
 
 def test_a_users_own_file_loses_nothing(pile):
     file, path = LabelsFile(pile, sorted(pile.rglob("*.png"))), pile / "labels.csv"
-    path.write_text("Image;Label\r\ncam 1\\red 0.png;red\r\ngone.png;blue\r\n")
+    path.write_text("Image;Label\r\ncam 1\\red 0.png;red\r\ngone.png;blue\r\nlater.png;\r\n")
     file.change([Change(0, "Blue", "")])
-    assert saved() == {"gone.png": "blue", "cam 1/red 0.png": "red", "cam 1/blue 0.png": "blue"}
+    strays = {"gone.png": "blue", "later.png": ""}
+    assert saved() == strays | {"cam 1/red 0.png": "red", "cam 1/blue 0.png": "blue"}
     path.write_text(text := "image,label,notes\ncam 1/red 0.png,red,mine\n")
     assert "lose its columns notes" in fewshot(Path(), "label", "pile", status=2).stderr
     assert path.read_text() == text
+
+
+def test_renaming_a_class_keeps_its_right_guesses_right(pile):
+    file = LabelsFile(pile, sorted(pile.rglob("*.png")))
+    file.change([Change(0, "cta", "", guess="cta"), Change(1, "dog", "", guess="cta")])
+    file.change([Change(0, "cat", "cta")])
+    assert list(file.read().values()) == [Label("cat", "cat"), Label("dog", "cat")]
 
 
 def test_the_api_chooses_one_of_each_kind_and_goes_on_from_the_labels(pile):

@@ -103,7 +103,7 @@ def _above(path: Path, folders: dict[Path, str] | dict[Path, Split]) -> Path | N
     return next((each for each in path.parents if each in folders), None)
 
 
-def _may_hold_labels(file: Path) -> bool:
+def may_hold_labels(file: Path) -> bool:
     name = file.name.lower()
     # Label Studio names its exports project-1-at-DATE.json.
     return (
@@ -135,7 +135,7 @@ def _read_folder(
     folders = _class_folders(layers[-1], splits)
     loose = [path for path in files if path.parent in {*layers, *splits}]
     marks = next((x for wanted in MARKS_FILES for x in loose if x.name.lower() == wanted), None)
-    tables = list(filter(_may_hold_labels, loose))
+    tables = list(filter(may_hold_labels, loose))
     by_folder = {path: folders[above] for path in photos if (above := _above(path, folders))}
     in_splits = {path: splits[above] for path in photos if (above := _above(path, splits))}
     waiting = {x for x in photos if UNLABELLED & {*map(plain_name, x.relative_to(root).parts[:-1])}}

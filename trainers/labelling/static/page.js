@@ -5,6 +5,8 @@ const KEYS = "1234567890";
 const history = [];
 // A class keeps its key, whatever becomes of the photo that first had it.
 const order = new Map();
+// After a move, the cards that are left. New ones could be confirmed before anyone had seen them.
+let checked;
 let state, current, page = 0, isBusy = false;
 
 function make(tag, properties = {}, ...children) {
@@ -14,7 +16,7 @@ function make(tag, properties = {}, ...children) {
 }
 
 const picture = (photo, alt = "") => make("img", { src: `photos/${photo}/small`, alt, title: alt });
-const boxes = (checked) => [...get("cards").querySelectorAll("input")].filter((box) => box.checked === checked);
+const boxes = (isTicked) => [...get("cards").querySelectorAll("input")].filter((box) => box.checked === isTicked);
 
 async function ask(path, sent) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(sent) };
@@ -46,8 +48,9 @@ async function save(changes, asked = false) {
   return made;
 }
 
-const change = (changes, asked) => act(async () => {
+const change = (changes, asked, left) => act(async () => {
   const made = await save(changes, asked);
+  checked = left?.length ? left : undefined;
   if (made.length) history.push({ made, question: asked && current });
   if (asked || made.some((each) => each.photo === current?.photo)) current = undefined;
   if (asked) get("name").value = "";
@@ -55,9 +58,11 @@ const change = (changes, asked) => act(async () => {
 
 const answer = (label) => current && change([{ photo: current.photo, label, was: "" }], true);
 
-function relabel(checked, label) {
+function relabel(isTicked, label) {
   const was = get("labelled").checked ? get("shown").value : "";
-  change(boxes(checked).map((box) => ({ photo: Number(box.value), label, was })));
+  const photos = boxes(isTicked).map((box) => Number(box.value));
+  const left = was ? undefined : state.cards.filter((each) => !photos.includes(each.photo));
+  change(photos.map((photo) => ({ photo, label, was })), false, left);
 }
 
 function offer(select, text) {
@@ -79,8 +84,10 @@ async function showQuestion() {
   get("upcoming").replaceChildren(...upcoming.map((each) => picture(each.photo, each.name)));
   // A focused button keeps its place, for those who label with Tab and Enter.
   const focused = [...get("classes").children].indexOf(document.activeElement);
-  get("classes").replaceChildren(...state.classes.map(({ name }, place) =>
-    make("button", { onclick: () => answer(name) }, KEYS[place] ? make("kbd", {}, KEYS[place]) : "", ` ${name}`)));
+  get("classes").replaceChildren(...state.classes.map(({ name }) => {
+    const value = KEYS[order.get(name)] ?? "";
+    return make("button", { value, onclick: () => answer(name) }, value && make("kbd", {}, value), ` ${name}`);
+  }));
   get("classes").children[focused]?.focus();
   get("names").replaceChildren(...state.classes.map(({ name }) => new Option(name)));
   get("verdict").replaceChildren(...state.verdict.map((line) => make("p", {}, line)));
@@ -121,10 +128,11 @@ async function refresh() {
   offer(get("shown"), (each) => `${each.name}: ${each.labelled} labelled, ${each.guessed} guessed`);
   offer(get("target"), (each) => each.name);
   if (get("shown").value !== shown || (page && !state.cards.length)) {
-    page = 0;
+    [page, checked] = [0];
     return refresh();
   }
   await showQuestion();
+  state.cards = checked ?? state.cards;
   showCards();
   get("count").textContent = `${state.classes.reduce((sum, each) => sum + each.labelled, 0)} of ${state.photos} labelled`;
   get("commands").textContent = state.commands.join("\n");
@@ -134,10 +142,13 @@ async function refresh() {
   document.querySelector("main").hidden = false;
 }
 
+const turnTo = (number) => act(async () => ([page, checked] = [number]));
+
 get("undo").onclick = () => history.length && act(async () => {
   const { made, question } = history.at(-1);
   await save(made.map(({ photo, label, was }) => ({ photo, label: was, was: label })));
   history.pop();
+  checked = undefined;
   current = question || current;
 });
 get("skip").onclick = () => current && act(async () => {
@@ -152,18 +163,18 @@ get("naming").onsubmit = (event) => {
 get("confirm").onclick = () => relabel(false, get("shown").value);
 get("move").onclick = () => relabel(true, get("target").value);
 get("unlabel").onclick = () => relabel(true, "");
-get("earlier").onclick = () => act(async () => page--);
-get("later").onclick = () => act(async () => page++);
+get("earlier").onclick = () => turnTo(page - 1);
+get("later").onclick = () => turnTo(page + 1);
 // The cards must never be those of another class than the one that is chosen.
 get("shown").onchange = get("labelled").onchange = async () => {
   get("cards").replaceChildren();
   while (isBusy) await new Promise((resolve) => setTimeout(resolve, 50));
-  act(async () => (page = 0));
+  turnTo(0);
 };
 
 document.onkeydown = (event) => {
   if (event.target.matches("#name, select") || event.repeat || event.altKey || event.ctrlKey || event.metaKey) return;
-  const button = { u: get("undo"), s: get("skip") }[event.key.toLowerCase()] ?? get("classes").children[KEYS.indexOf(event.key)];
+  const button = { u: get("undo"), s: get("skip") }[event.key.toLowerCase()] ?? [...get("classes").children].find((each) => each.value === event.key);
   if (event.key.toLowerCase() === "n") get("name").focus();
   else if (button) button.click();
   else return;
