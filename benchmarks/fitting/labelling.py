@@ -54,12 +54,12 @@ class Split:
         return steps
 
     def is_told_truly(self, guesses: Guesses) -> float:
-        """Whether the page's interval holds the accuracy on the rest of the pile."""
+        """Whether the accuracy on the rest of the pile is at least what the page says."""
         if not (checks := [x for x in guesses.labels.values() if x.guess][-LATEST_CHECKS:]):
             return np.nan
-        low, high = wilson(100 * sum(x.guess == x.name for x in checks) / len(checks), len(checks))
+        low, _ = wilson(100 * sum(x.guess == x.name for x in checks) / len(checks), len(checks))
         right = [self.truths[x] == name for name, some in guesses.by_class.items() for x in some]
-        return float(low - 1e-6 <= 100 * np.mean(right) <= high + 1e-6)
+        return float(low - 1e-6 <= 100 * np.mean(right))
 
 
 def seconds_a_label(fitted: Fitted, count: int) -> float:
@@ -88,7 +88,7 @@ def labelling(
         helps = Counter(steps[count].still_helps() for _, steps in runs)
         print(
             f"{count:4} labels: ours {spread(ours)}, random {spread(chance)}, lead "
-            f"{spread(ours - chance)}; the interval holds in {held:.0%}; more help: {dict(helps)}"
+            f"{spread(ours - chance)}; its bound holds in {held:.0%}; more help: {dict(helps)}"
         )
     times = (f"{seconds_a_label(fitted, x):.2f} s at {x:,} labels" for x in (50, 500, 5000))
     print(f"With {LARGE_PILE:,} photos, the model follows in {', '.join(times)}.")

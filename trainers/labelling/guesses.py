@@ -20,7 +20,7 @@ MOST_EXAMPLES = 500
 # The first labels find the classes. After them, every third photo is drawn at random.
 FIRST_CHECK, CHECK_EVERY = 30, 3
 FEWEST_CHECKS, LATEST_CHECKS = 5, 30
-CHECKS_FOR_A_TREND = 20
+CHECKS_FOR_A_TREND, NEARLY_ALL = 20, 0.95
 REASONS = 2
 SEED = 7007
 
@@ -110,10 +110,11 @@ class Guesses:
                 "labels, since some of the later photos are drawn at random to test it."
             ]
         right = sum(each.guess == each.name for each in latest)
-        low, high = wilson(100 * right / len(latest), len(latest))
+        # No upper end: the model has learnt since, and the hardest photos have left the pile.
+        least, _ = wilson(100 * right / len(latest), len(latest))
         return [
-            f"It guessed {right} of the last {len(latest)} photos that were drawn at random, so it "
-            f"gets {low:.0f} to {high:.0f} of 100 right.",
+            f"It guessed {right} of the last {len(latest)} photos that were drawn at random. "
+            f"Expect it to get at least {least:.0f} of 100 right in the rest of the pile.",
             f"Do more labels still help? {self.still_helps().capitalize()}.",
         ]
 
@@ -132,4 +133,4 @@ class Guesses:
         mended, spoilt = int((after & ~before).sum()), int((before & ~after).sum())
         if mended - spoilt > (mended + spoilt) ** 0.5:
             return "yes"
-        return "no" if mended <= spoilt and after.mean() >= 0.9 else "cannot tell yet"
+        return "no" if mended <= spoilt and after.mean() >= NEARLY_ALL else "cannot tell yet"
