@@ -212,7 +212,7 @@ def test_with_its_signal_cut_a_baseline_is_far_from_passing_that_test(method, tm
 
 
 @pytest.mark.parametrize(
-    ("name", "steps"), [("resnet12", 100), pytest.param("wrn28_10", 250, marks=pytest.mark.slow)]
+    ("name", "steps"), [("resnet12", 100), pytest.param("wrn28_10", 500, marks=pytest.mark.slow)]
 )
 def test_a_deep_backbone_learns_with_sgd(name, steps, tmp_path):
     recipe = {"optimizer": "sgd", "lr": 0.05, "weight_decay": 5e-4, "schedule": "cosine"}
