@@ -43,7 +43,7 @@ def finished(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["a part", pytest.param("all", marks=pytest.mark.slow)])
 def with_times(request, tmp_path_factory):
-    """A folder with results/paper, and how many timed trials made it."""
+    """A folder with one sweep's results, and how many timed trials made it."""
     if request.param == "all":
         return request.getfixturevalue("finished")[0], 6
     request.getfixturevalue("shared_ray")
@@ -53,22 +53,28 @@ def with_times(request, tmp_path_factory):
     return folder, 3
 
 
+def results(folder):
+    (only,) = (folder / "results").iterdir()
+    return only
+
+
 def written(folder, name):
-    return pd.read_csv(folder / "results" / "paper" / name)
+    return pd.read_csv(results(folder) / name)
 
 
 @pytest.mark.slow
 def test_every_cell_is_filled_and_named_synthetic(finished):
     folder, result = finished
     assert re.findall(r"^([\w-]+): .*\(synthetic data\)$", result.stdout, re.M) == list(CELLS)
-    assert "published" not in result.stdout
+    assert "Published figures" not in result.stdout
     for name, cells in CELLS.items():
-        figures = written(folder, f"{name}.csv")["seconds" if name[-1] == "4" else "accuracy"]
-        assert figures.count() == len(figures) == cells, name
+        table = written(folder, f"{name}.csv")
+        figures = table["seconds" if name[-1] == "4" else "accuracy"]
+        assert (figures.count(), len(figures), table.published.count()) == (cells, cells, 0), name
     suffixes = (".md", ".csv", ".tex", ".claims.csv")
     expected = {name + suffix for name in CELLS for suffix in suffixes}
     expected |= {"evaluations.parquet", "report.html"}
-    assert {path.name for path in (folder / "results" / "paper").iterdir()} == expected
+    assert {path.name for path in results(folder).iterdir() if path.suffix != ".pdf"} == expected
     assert [run.info.status for run in runs_in(folder)] == ["FINISHED"] * TRIALS
 
 
@@ -95,7 +101,7 @@ def test_timed_trials_ran_last_and_one_at_a_time(with_times):
 def test_the_times_are_those_of_each_stage(with_times):
     folder, _ = with_times
     seconds = written(folder, "fewxat-table4.csv").set_index(["row", "column"]).seconds
-    frame = pd.read_parquet(folder / "results" / "paper" / "evaluations.parquet")
+    frame = pd.read_parquet(results(folder) / "evaluations.parquet")
     (run,) = frame.query("timed == 'yes' and method == 'fewxat' and shots == 1").itertuples()
     record = json.loads((folder / "trials" / run.trial_id / "training.json").read_text())
     assert [

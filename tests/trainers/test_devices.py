@@ -105,7 +105,7 @@ def test_the_doctor_finds_a_sound_device_sound(name):
 
 @pytest.mark.parametrize("name", ["protonet", "fewxat", "comet", "joint-locator", "frn"])
 def test_a_validation_waits_once_and_counts_as_the_cpus_smaller_batches_do(name, synthetic):
-    config = tiny(**VARIANTS[name], ways=5)
+    config = tiny(**VARIANTS[name], ways=5, queries=6)
     episodes = fixed_episodes(synthetic, "validation", 12, 5, 4)
     loop = Loop.untrained(config, synthetic, CPU)
     expected = count_correct(loop.learner, loop.loader, episodes, 2)

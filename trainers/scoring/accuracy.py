@@ -26,8 +26,8 @@ NUMBERS_A_BATCH = 4_000_000
 # On a GPU, the host's time for each operation would set the pace. "meta" stands in for one.
 GPUS = ("cuda", "meta")
 GPU_NUMBERS_A_BATCH, GPU_PIXELS_A_BATCH = 64_000_000, 640 * 84**2
-# Scoring keeps no activations, so this many training batches take about twice the memory of one.
-GPU_TRAINING_BATCHES = 6
+# Scoring keeps no activations, so this many training batches take about the memory of one.
+GPU_TRAINING_BATCHES = 2
 
 
 class Source(Protocol):

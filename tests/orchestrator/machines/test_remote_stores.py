@@ -22,6 +22,7 @@ from tests.helpers import python, report, start, sweep, sweep_alone, tiny_flags,
 from tests.services import LOOPBACK, free_port, mlflow_server, postgresql, pretend_aws
 from trainers.errors import StorageFault
 from trainers.storage.disk import DISK
+from trainers.storage.trial_folders import USERS
 
 NAME = "my-trials"
 
@@ -84,7 +85,8 @@ def test_an_absent_bucket_is_refused_before_anything_is_written(s3, tmp_path):
 def test_a_sweep_on_s3_outlasts_its_tracking_server_and_is_recorded_once(s3, tmp_path):
     def stored():
         listing = s3.list_objects_v2(Bucket=NAME, Prefix="sweeps/").get("Contents", ())
-        return sorted(Path(each["Key"]).name.partition("-")[0] for each in listing)
+        files = [Path(each["Key"]) for each in listing]
+        return sorted(each.name.partition("-")[0] for each in files if USERS not in each.parts)
 
     served, work, port = tmp_path / "server", tmp_path / "work", free_port()
     served.mkdir()
