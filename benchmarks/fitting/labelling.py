@@ -17,9 +17,8 @@ from benchmarks.own_photos import encoded, spread
 from trainers.common.commands import run_command
 from trainers.config.encoder import DEFAULT_ENCODER
 from trainers.fitting.fitted import Fitted
-from trainers.labelling.guesses import LATEST_CHECKS, Features, Guesses
+from trainers.labelling.guesses import Features, Guesses
 from trainers.labelling.labels_file import Label
-from trainers.scoring.confusion import wilson
 
 LARGE_PILE = 10_000
 
@@ -55,11 +54,10 @@ class Split:
 
     def is_told_truly(self, guesses: Guesses) -> float:
         """Whether the accuracy on the rest of the pile is at least what the page says."""
-        if not (checks := [x for x in guesses.labels.values() if x.guess][-LATEST_CHECKS:]):
+        if not guesses.latest_checks:
             return np.nan
-        low, _ = wilson(100 * sum(x.guess == x.name for x in checks) / len(checks), len(checks))
         right = [self.truths[x] == name for name, some in guesses.by_class.items() for x in some]
-        return float(low - 1e-6 <= 100 * np.mean(right))
+        return float(guesses.least_accuracy() - 1e-6 <= 100 * np.mean(right))
 
 
 def seconds_a_label(fitted: Fitted, count: int) -> float:

@@ -101,17 +101,23 @@ class Guesses:
         )
         return [Question((drawn if each else chosen).pop(0), each) for each in is_random]
 
+    @cached_property
+    def latest_checks(self) -> list[bool]:
+        """Which of the last photos drawn at random it guessed. The others were chosen as hard."""
+        checks = [each for each in self.labels.values() if each.guess]
+        return [each.guess == each.name for each in checks[-LATEST_CHECKS:]]
+
+    def least_accuracy(self) -> float:
+        # No upper end: the model has learnt since, and the hardest photos have left the pile.
+        return wilson(100 * sum(latest := self.latest_checks) / len(latest), len(latest))[0]
+
     def verdict(self) -> list[str]:
-        """From the photos drawn at random alone. The others were chosen for being hard."""
-        checks = {photo: each for photo, each in self.labels.items() if each.guess}
-        if len(latest := list(checks.values())[-LATEST_CHECKS:]) < FEWEST_CHECKS:
+        if len(latest := self.latest_checks) < FEWEST_CHECKS:
             return [
                 f"How good it is shows after about {FIRST_CHECK + CHECK_EVERY * FEWEST_CHECKS} "
                 "labels, since some of the later photos are drawn at random to test it."
             ]
-        right = sum(each.guess == each.name for each in latest)
-        # No upper end: the model has learnt since, and the hardest photos have left the pile.
-        least, _ = wilson(100 * right / len(latest), len(latest))
+        right, least = sum(latest), self.least_accuracy()
         return [
             f"It guessed {right} of the last {len(latest)} photos that were drawn at random. "
             f"Expect it to get at least {least:.0f} of 100 right in the rest of the pile.",
