@@ -29,6 +29,16 @@ CELLS = {
     **{"fewxat-table5": 4, "fewxat-loss-weights": 7},
     **{"incopon-table1": 16, "incopon-table2": 6, "incopon-table3": 6},
 }
+PLOTS = {
+    "fewxat-table1": ("shots", "training-time"),
+    "fewxat-table2": ("beta", "shots", "training-time"),
+    "fewxat-table3": ("num_steps", "step_size", "training-time"),
+    "fewxat-table5": ("training-time",),
+    "fewxat-loss-weights": ("alpha", "beta", "gamma", "training-time"),
+    "incopon-table1": ("shots", "training-time"),
+    "incopon-table2": ("shots", "weighting"),
+    "incopon-table3": ("concept_backbone", "shots", "training-time"),
+}
 TRIALS = 86
 # Other tests share this machine.
 OF_EPISODES = tiny_flags("shots", train_episodes=2, width=4, other_load=1)
@@ -43,30 +53,26 @@ def finished(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["a part", pytest.param("all", marks=pytest.mark.slow)])
 def with_times(request, tmp_path_factory):
-    """A folder with one sweep's results, and how many timed trials made it."""
+    """A folder, its sweep's name, and how many timed trials made it."""
     if request.param == "all":
-        return request.getfixturevalue("finished")[0], 6
+        return request.getfixturevalue("finished")[0], "paper", 6
     request.getfixturevalue("shared_ray")
     folder = tmp_path_factory.mktemp("times")
     (folder / "paper.yaml").write_text("include: fewxat-table4\noptions: {shots: 1}")
     sweep(folder, "paper.yaml", *OF_EPISODES, "--only=shots=1")
-    return folder, 3
+    return folder, "own-paper", 3
 
 
-def results(folder):
-    (only,) = (folder / "results").iterdir()
-    return only
-
-
-def written(folder, name):
-    return pd.read_csv(results(folder) / name)
+def written(folder, name, of="paper"):
+    return pd.read_csv(folder / "results" / of / name)
 
 
 @pytest.mark.slow
 def test_every_cell_is_filled_and_named_synthetic(finished):
     folder, result = finished
     assert re.findall(r"^([\w-]+): .*\(synthetic data\)$", result.stdout, re.M) == list(CELLS)
-    assert "Published figures" not in result.stdout
+    # A recipe and its rows have the word in their names.
+    assert "published" not in re.sub(r"\bas[\s-]+published", "", result.stdout).lower()
     for name, cells in CELLS.items():
         table = written(folder, f"{name}.csv")
         figures = table["seconds" if name[-1] == "4" else "accuracy"]
@@ -74,7 +80,8 @@ def test_every_cell_is_filled_and_named_synthetic(finished):
     suffixes = (".md", ".csv", ".tex", ".claims.csv")
     expected = {name + suffix for name in CELLS for suffix in suffixes}
     expected |= {"evaluations.parquet", "report.html"}
-    assert {path.name for path in results(folder).iterdir() if path.suffix != ".pdf"} == expected
+    expected |= {f"{name}.by-{axis}.pdf" for name, axes in PLOTS.items() for axis in axes}
+    assert {path.name for path in (folder / "results" / "paper").iterdir()} == expected
     assert [run.info.status for run in runs_in(folder)] == ["FINISHED"] * TRIALS
 
 
@@ -86,7 +93,7 @@ def test_one_seed_shows_every_difference_and_decides_nothing(finished):
 
 
 def test_timed_trials_ran_last_and_one_at_a_time(with_times):
-    folder, count = with_times
+    folder, _, count = with_times
 
     def spans(timed):
         runs = [run for run in runs_in(folder) if run.data.params["timed"] == timed]
@@ -99,9 +106,9 @@ def test_timed_trials_ran_last_and_one_at_a_time(with_times):
 
 
 def test_the_times_are_those_of_each_stage(with_times):
-    folder, _ = with_times
-    seconds = written(folder, "fewxat-table4.csv").set_index(["row", "column"]).seconds
-    frame = pd.read_parquet(results(folder) / "evaluations.parquet")
+    folder, name, _ = with_times
+    seconds = written(folder, "fewxat-table4.csv", name).set_index(["row", "column"]).seconds
+    frame = pd.read_parquet(folder / "results" / name / "evaluations.parquet")
     (run,) = frame.query("timed == 'yes' and method == 'fewxat' and shots == 1").itertuples()
     record = json.loads((folder / "trials" / run.trial_id / "training.json").read_text())
     assert [
