@@ -11,6 +11,7 @@ from PIL import Image
 
 from trainers.config import Config
 from trainers.data.catalog import Split
+from trainers.data.episodes import episodes_of
 from trainers.data.loader import Loader
 from trainers.data.preprocessing import Preprocessing
 from trainers.data.views import Views
@@ -67,22 +68,27 @@ def _right(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return is_right.where(logits.isfinite().all(dim=-1), torch.nan)
 
 
-def _counts(batches: list[torch.Tensor]) -> list[int]:
+def _counts(batches: list[torch.Tensor]) -> NDArray[np.int64]:
     """The one place where scoring waits for the device."""
     if (counts := torch.cat(batches).cpu()).isnan().any():
         raise Diverged("the model's scores are not finite; try a lower lr")
-    found: list[int] = counts.long().tolist()
-    return found
+    return counts.long().numpy()
+
+
+def _correct_by_way(
+    learner: Learner[Any], loader: Loader, episodes: NDArray[np.int64], shots: int
+) -> NDArray[np.int64]:
+    images, rows = np.unique(episodes, return_inverse=True)
+    with scoring(learner):
+        embedded = embed_all(learner, loader, images)
+        return score_episodes(learner, embedded, rows.reshape(episodes.shape), shots)
 
 
 def count_correct(
     learner: Learner[Any], loader: Loader, episodes: NDArray[np.int64], shots: int
 ) -> list[int]:
     """Right answers in each of [episodes, ways, shots + queries]."""
-    images, rows = np.unique(episodes, return_inverse=True)
-    with scoring(learner):
-        embedded = embed_all(learner, loader, images)
-        return score_episodes(learner, embedded, rows.reshape(episodes.shape), shots)
+    return list(map(int, _correct_by_way(learner, loader, episodes, shots).sum(axis=1)))
 
 
 def embed_all(learner: Learner[Any], loader: Source, images: NDArray[np.int64]) -> Embeddings:
@@ -103,15 +109,15 @@ def episodes_a_batch(embedded: Embeddings, episodes: NDArray[np.int64]) -> int:
 
 def score_episodes(
     learner: Learner[Any], embedded: Embeddings, episodes: NDArray[np.int64], shots: int
-) -> list[int]:
-    """Right answers in each episode, whose numbers are rows of `embedded`."""
+) -> NDArray[np.int64]:
+    """Right answers, as [episodes, ways]. The episodes' numbers are rows of `embedded`."""
     as_support, as_query = embedded
     correct = []
     for batch in send(episodes, as_query.device).split(episodes_a_batch(embedded, episodes)):
         queries = as_query[batch[:, :, shots:].flatten(1)]
         logits = learner.score(as_support[batch[:, :, :shots]], queries)
         labels = class_labels(episodes.shape[1], queries.shape[1], logits.device)
-        correct.append(_right(logits, labels).sum(dim=1))
+        correct.append(_right(logits, labels).view(*batch.shape[:2], -1).sum(dim=2))
     return _counts(correct)
 
 
@@ -128,4 +134,23 @@ def classify_correct(learner: Learner[Any], loader: Loader, split: Split) -> lis
     batches = in_batches(images, images_a_batch(learner.config, loader.device))
     with scoring(learner):
         logits = torch.cat([learner.classify(loader.test_views(each)) for each in batches])
-    return _counts([_right(logits, send(labels, loader.device))])
+    return list(map(int, _counts([_right(logits, send(labels, loader.device))])))
+
+
+def take_test(learner: Learner[Any], loader: Loader) -> tuple[list[int], dict[str, list[int]]]:
+    """Right answers in each test episode, and each class's right answers and queries, by name."""
+    config, classes = learner.config, loader.catalog.classes
+    if config.classifies:
+        images, queries = loader.labelled("novel")[0], 1
+        right = np.array(classify_correct(learner, loader, "novel"))[:, None]
+    else:
+        episodes = episodes_of(loader.catalog, "novel", config)
+        images, queries = episodes[..., 0], episodes.shape[2] - config.tested_shots
+        right = _correct_by_way(learner, loader, episodes, config.tested_shots)
+    starts = [each.images.start for each in classes]
+    owners = np.searchsorted(starts, images.ravel(), side="right") - 1
+    by_class: dict[str, list[int]] = {}
+    hits, draws = np.bincount(owners, right.ravel()), np.bincount(owners)
+    for owner in np.flatnonzero(draws):
+        by_class[classes[owner].name] = [int(hits[owner]), queries * int(draws[owner])]
+    return list(map(int, right.sum(axis=1))), by_class
