@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from trainers.common.formats import check_format
 from trainers.common.registry import shipped_methods
+from trainers.config.encoder import TIMM
 from trainers.config.episodes import tested
 from trainers.explain.kinds import FAITHFULNESS, LOCALISATION
 from trainers.methods import config_class
 from trainers.options import Value
 
-# 2 to 5 added the fields that have defaults.
-MANIFEST_FORMAT = 5
+# 2 to 6 added the fields that have defaults.
+MANIFEST_FORMAT = 6
 # Cells that agree on these meet the same test episodes.
 PAIRING = ("task", "dataset", "ways", "shots", "test_episodes", "test_queries", "test_classes")
 # What a table of each kind shows in each of its file's columns.
@@ -54,6 +55,42 @@ class DataSummary:
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """The search, on validation classes, that chose some of a cell's options."""
+
+    # Its name in Optuna. Cells that share a search have the same.
+    study: str
+    # Each option's range in words, such as "0.0001 to 0.1 (log)" or "equal or inverse".
+    ranges: dict[str, str]
+    asked: int
+    # Distinct combinations, and how many of them neither stopped early nor diverged.
+    tried: int = 0
+    finished: int = 0
+    # Whether the ranges hold no other combination.
+    exhausted: bool = False
+    # Empty until the search is over.
+    winner: dict[str, str] = field(default_factory=dict)
+    val_accuracy: float | None = None
+    # By id, how long each trial trained, with first stages and those that stopped early.
+    trial_seconds: dict[str, float] = field(default_factory=dict)
+    # The row that was searched, if this cell only takes its winner.
+    taken_from: str = ""
+
+
+@dataclass(frozen=True)
+class Quote:
+    """Another paper's figure, for which nothing runs."""
+
+    row: str
+    column: str
+    # As the paper prints it, such as "78.6" or "78.6 ± 0.7".
+    figure: str
+    citation: str
+    # For LaTeX's \cite.
+    cite_key: str = ""
+
+
+@dataclass(frozen=True)
 class Cell:
     row: str
     column: str
@@ -74,6 +111,10 @@ class Cell:
     steps: list[int] = field(default_factory=list)
     # The episodes of the full budget, if it was made to train for fewer.
     shortened_from: int | None = None
+    tuning: Tuning | None = None
+    pretrained: bool = False
+    # Whether it is pretrained, and tested on classes of ImageNet.
+    saw_test_classes: bool = False
 
     @property
     def tested(self) -> dict[str, Value]:
@@ -141,6 +182,7 @@ class TableManifest:
     latex_labels: dict[str, str] = field(default_factory=dict)
     # Whether each figure's distance from the published one is shown.
     gaps: bool = False
+    quotes: list[Quote] = field(default_factory=list)
 
     def classes_of(self, cell: Cell) -> NDArray[np.int64] | None:
         """[episodes, ways], if the cell has an accuracy for each of them."""
@@ -164,7 +206,13 @@ class TableManifest:
         }
         cells = [replace(x, column=headings.get(x.column, x.column)) for x in self.cells]
         claims = [replace(x, column=headings.get(x.column, x.column)) for x in self.comparisons]
-        return replace(self, cells=cells, comparisons=claims)
+        quotes = [replace(x, column=headings.get(x.column, x.column)) for x in self.quotes]
+        return replace(self, cells=cells, comparisons=claims, quotes=quotes)
+
+    def with_cells(self, cells: list[Cell]) -> "TableManifest":
+        """With only the quotes of their columns."""
+        columns = {cell.column for cell in cells}
+        return replace(self, cells=cells, quotes=[x for x in self.quotes if x.column in columns])
 
     def evaluation_ids(self) -> list[str]:
         return [each for cell in self.cells for each in cell.evaluations if each]
@@ -186,8 +234,11 @@ class TableManifest:
             # Only a cell that was selected has met its data.
             cell = ours[key] if any(ours[key].evaluations) else theirs[key]
             cells[key] = replace(cell, evaluations=[new or old for new, old in seeds])
+        # A bundle's table has only the quotes of those cells' columns.
+        others = {cell.column for cell in older.cells} - {cell.column for cell in self.cells}
         return replace(
             self,
+            quotes=self.quotes + [each for each in older.quotes if each.column in others],
             data=older.data | self.data,
             cells=list(cells.values()),
             episode_classes=older.episode_classes | self.episode_classes,
@@ -203,6 +254,7 @@ def upgrade(content: dict[str, Any]) -> None:
         table.setdefault("comparisons", [])
         table.setdefault("interim_analyses", table.pop("looks", []))
         for cell in table["cells"]:
+            cell.setdefault("pretrained", str(cell["options"]["backbone"]).startswith(TIMM))
             if (method := cell["options"]["method"]) in shipped_methods():
                 cell["transductive"] = cell.get("transductive") or config_class(method).transductive
 
@@ -216,7 +268,7 @@ class Manifest:
 
     def selected(self) -> "Manifest":
         """Without the cells that were not selected."""
-        tables = [replace(t, cells=[c for c in t.cells if any(c.evaluations)]) for t in self.tables]
+        tables = [t.with_cells([c for c in t.cells if any(c.evaluations)]) for t in self.tables]
         return replace(self, tables=tables)
 
     @classmethod
@@ -235,7 +287,10 @@ class Manifest:
         upgrade(content)
         for table in content["tables"]:
             table["data"] = {name: DataSummary(**data) for name, data in table["data"].items()}
+            for cell in table["cells"]:
+                cell["tuning"] = Tuning(**cell["tuning"]) if cell.get("tuning") else None
             table["cells"] = [Cell(**cell) for cell in table["cells"]]
+            table["quotes"] = [Quote(**each) for each in table.get("quotes", [])]
             table["comparisons"] = [Comparison(**each) for each in table["comparisons"]]
         tables = [TableManifest(**table) for table in content["tables"]]
         return cls(content["sweep"], tables, content["left_out"])

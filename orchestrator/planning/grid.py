@@ -10,7 +10,7 @@ from orchestrator.planning.sweep_schema import Line
 from trainers.config import Config
 from trainers.config.episodes import TESTED
 from trainers.data.datasets import DATA_OPTIONS, dataset_kind
-from trainers.errors import Inapplicable, Refusal, hint
+from trainers.errors import Inapplicable, Refusal, hint, unknown
 from trainers.methods import check_option_names, option_names
 from trainers.options import AUTO
 from trainers.training.budgets import Budget
@@ -29,6 +29,7 @@ class GridCell:
     published_row: str
     # What the file and the command set for it.
     given: dict[str, str]
+    may_be_pretrained: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class Grid:
     table_options: dict[str, str]
     refused: list[RefusedCell]
     latex_labels: dict[str, str]
+
+    @property
+    def rows(self) -> set[str]:
+        return {each.row for cells in (self.cells, self.refused) for each in cells}
 
 
 def _methods(spec: TableSpec, budget: Budget) -> set[str]:
@@ -190,19 +195,33 @@ def resolve_grid(
             configs = [replace(config, seed=config.seed + n) for n in range(seeds)]
             own = line.published or columns[column].published
             source = (own.paper, own.table) if own else spec.published
-            cells.append(GridCell(row, column, configs, source, line.published_as or row, given))
+            allowed = (line.label or row) in spec.allow_pretrained
+            cells.append(
+                GridCell(row, column, configs, source, line.published_as or row, given, allowed)
+            )
     replaced = forced.keys() | {key for options in lines[1:] for key in options}
     table_options = {key: value for key, value in spec.options.items() if key not in replaced}
     latex = {label: line.latex for label, line in (columns | rows).items() if line.latex}
+    latex |= {line.label: line.latex for line in spec.quoted if line.label and line.latex}
     return Grid(spec, cells, overrides, table_options, refused, latex)
 
 
-def _check_claims(spec: TableSpec, budget: Budget) -> None:
-    """Against the table as its file has it, since flags may change or drop any row."""
-    grid = resolve_grid(spec, replace(budget, dataset=None, test_dataset=None), {}, seeds=1)
-    cells, rows = grid.cells, {each.row for cells in (grid.cells, grid.refused) for each in cells}
+def as_written(spec: TableSpec, budget: Budget) -> Grid:
+    """The table as its file has it, since flags may change or drop any row."""
+    return resolve_grid(spec, replace(budget, dataset=None, test_dataset=None), {}, seeds=1)
+
+
+def _check_named_rows(grid: Grid) -> None:
+    spec, cells, rows = grid.spec, grid.cells, grid.rows
+    for row in (row for row in spec.allow_pretrained if row not in rows):
+        raise Refusal(f"allow_pretrained: {unknown('row', row, rows)}")
     for claim in spec.claims:
         for row in (claim.row, *claim.against):
+            if any(line.label == row for line in spec.quoted):
+                raise Refusal(
+                    f"the claim {claim.says!r} names the quoted row {row!r}. A claim is tested on "
+                    "shared episodes, so it needs rows that run."
+                )
             if row not in rows:
                 raise Refusal(
                     f"the claim {claim.says!r} names the row {row!r}, which this table lacks. "
@@ -231,8 +250,8 @@ def resolve_grids(sweep: Sweep, budget: Budget, given: Mapping[str, str], seeds:
     for spec in sweep.tables:
         try:
             grids.append(resolve_grid(spec, budget, overrides, seeds))
-            if spec.claims:
-                _check_claims(spec, budget)
+            if spec.claims or spec.allow_pretrained:
+                _check_named_rows(as_written(spec, budget))
         except Refusal as refusal:
             raise Refusal(f"{spec.name}: {refusal}") from refusal
     return grids

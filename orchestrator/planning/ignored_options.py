@@ -1,9 +1,8 @@
 """Refusing an option that would change nothing, and yet be named in a caption."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
-from orchestrator.planning.grid import Grid, GridCell, resolve_grid
+from orchestrator.planning.grid import Grid, GridCell, as_written
 from orchestrator.planning.selection import Filter
 from trainers.errors import Refusal
 from trainers.methods import require_read
@@ -17,7 +16,7 @@ def _require(name: str, cells: Iterable[GridCell]) -> None:
 def _check_the_file(grid: Grid, budget: Budget) -> None:
     """Against the whole table, since --only may drop the rows that an option is for."""
     spec = grid.spec
-    written = resolve_grid(spec, replace(budget, dataset=None, test_dataset=None), {}, seeds=1)
+    written = as_written(spec, budget)
     for name in grid.table_options:
         _require(name, written.cells + grid.cells)
     for line in spec.rows + spec.columns:

@@ -1,7 +1,7 @@
 """From a resolved grid and its data to the manifest that a table is built from."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from orchestrator.planning.claims import comparisons_of
 from orchestrator.planning.grid import Grid, GridCell
 from orchestrator.planning.limits import MAX_LISTED_EPISODES
 from orchestrator.planning.published import citation, published_figure
+from orchestrator.planning.quotes import quotes_of
 from trainers.common.digests import digest
 from trainers.config import Config
 from trainers.data.catalog import SPLITS, Catalog
@@ -121,6 +122,9 @@ def cells_of(
             [stage.stage_lr for stage in first.every_stage if stage.steps],
             [stage.steps for stage in first.every_stage if stage.steps],
             _shortened_from(cell, budget, catalog),
+            pretrained=first.pretrained,
+            saw_test_classes=first.pretrained
+            and dataset_kind(first.tested_dataset).within_imagenet,
         )
 
 
@@ -140,7 +144,11 @@ def episode_classes(catalog: Catalog, config: Config) -> str:
 
 
 def table_manifest(
-    grid: Grid, budget: Budget, chosen: dict[Config, Evaluation], catalogs: dict[str, Catalog]
+    grid: Grid,
+    budget: Budget,
+    chosen: dict[Config, Evaluation],
+    catalogs: dict[str, Catalog],
+    tell: Callable[[str], None],
 ) -> TableManifest:
     spec, cells = grid.spec, list(cells_of(grid, budget, chosen, catalogs))
     # With the data set's name for a fingerprint, an id covers the options and the revisions.
@@ -182,4 +190,5 @@ def table_manifest(
         stages={each.id: [stage.id for stage in each.trial.chain] for each in own.values()},
         latex_labels=_latex_labels(grid),
         gaps=spec.gaps,
+        quotes=quotes_of(grid, budget, tell),
     )

@@ -98,7 +98,7 @@ def make_plan(
     redone = trials_of(e for config, e in chosen.items() if redo and again.matches(config.values()))
     # A second stage on a first stage that is trained again would be left on stale weights.
     stale = {trial.id for trial in redone}
-    tables = [table_manifest(grid, budget, chosen, catalogs) for grid in grids]
+    tables = [table_manifest(grid, budget, chosen, catalogs, tell) for grid in grids]
     return Plan(
         manifest=Manifest.of(sweep.name, [table.name for table in tables], tables),
         budget=budget.name,

@@ -22,6 +22,7 @@ from orchestrator.planning.sweep_schema import (
     validated,
 )
 from trainers.common.yaml_text import SUFFIXES, read_yaml
+from trainers.config.episodes import TESTED
 from trainers.data.benchmarks.kinds import DATASETS
 from trainers.data.datasets import DATA_OPTIONS
 from trainers.errors import Refusal, unknown
@@ -31,6 +32,8 @@ SHIPPED = search_spaces.ROOT / "sweeps"
 # What a row's `where` sees in a table that names none.
 NO_RECIPE = {"recipe": AUTO}
 FILE_OPTIONS = ("init", "recipe")
+# The options that say which question a figure answers.
+QUESTION = {"task", "test_classes", *TESTED, *TESTED.values()}
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,10 @@ class TableSpec:
     adapts: bool = False
     # Whether it shows each figure's distance from the published one.
     gaps: bool = False
+    # The rows of other papers' figures, which are not among `rows`.
+    quoted: list[Line] = field(default_factory=list)
+    # The rows that may be pretrained, even if they are tested on ImageNet's classes.
+    allow_pretrained: list[str] = field(default_factory=list)
     file: Path | None = field(default=None, compare=False)
 
 
@@ -161,7 +168,8 @@ def _with_folders_beside(content: Any, folder: Path, key: str = "") -> Any:
 def _table(name: str, title: str, file: SweepFile, base: TableSpec | None) -> TableSpec:
     """Rows, claims, options and the note add to `base`'s. The other keys replace its own."""
     table = base or TableSpec(name, title, "", {}, [], [Line()], None)
-    rows = table.rows + _lines(file.rows) or [Line()]
+    own_rows = [line for line in _lines(file.rows) if not line.quoted]
+    rows = table.rows + own_rows or [Line()]
     columns = _lines(file.columns) or table.columns
     _check_size(len(rows) * len(columns))
     row_keys, column_keys = ({key for x in lines for key in x.options} for lines in (rows, columns))
@@ -169,8 +177,10 @@ def _table(name: str, title: str, file: SweepFile, base: TableSpec | None) -> Ta
         raise Refusal(f"{min(both)} is set by both rows and columns. Keep one.")
     if any(line.where for line in columns):
         raise Refusal("where is for rows. It chooses their columns.")
+    if any(line.quoted for line in columns):
+        raise Refusal("quoted is for rows.")
     # An inherited row may well have no place among this file's columns.
-    for line in _lines(file.rows):
+    for line in own_rows:
         shared = NO_RECIPE | table.options | file.options
         if not any(Filter(line.where).matches(shared | x.options) for x in columns):
             raise Refusal(f"the where of {line.label or line.options!r} matches no column.")
@@ -187,6 +197,10 @@ def _table(name: str, title: str, file: SweepFile, base: TableSpec | None) -> Ta
         note=f"{table.note} {file.note}".strip(),
         options=table.options | file.options,
         rows=rows,
+        # Other columns may ask other questions than the figures answer.
+        quoted=([] if file.columns or QUESTION & file.options.keys() else table.quoted)
+        + [line for line in _lines(file.rows) if line.quoted],
+        allow_pretrained=table.allow_pretrained + file.allow_pretrained,
         columns=columns,
         published=_published(file.published) if file.published else table.published,
         measure=measure,

@@ -26,7 +26,7 @@ DEFAULT_TRIALS = 30
 SEARCH_KEYS = {"version", "title", "plugins", "options", "note", "ranges", "trials"}
 TABLE_KEYS = {
     *("extends", "options", "rows", "columns", "measure"),
-    *("adapts", "claims", "published", "gaps", "note"),
+    *("adapts", "claims", "published", "gaps", "note", "allow_pretrained"),
 }
 # The two forms that some keys may take.
 LIST, MAPPING = "as a list", "as a mapping"
@@ -46,6 +46,20 @@ def _balanced(latex: str) -> str:
     if bare.count("{") != bare.count("}") or bare.count("$") % 2 or re.search(r"[%&\\]", bare):
         raise ValueError("its braces and dollar signs must pair up, and % and & need a backslash.")
     return latex
+
+
+def _figure(text: str) -> str:
+    number = r"\d{1,3}(?:\.\d{1,6})?"
+    found = re.fullmatch(rf"({number}) ?%?(?: ?(?:±|\+/?-) ?({number}) ?%?)?", text, re.ASCII)
+    if not found or float(found[1]) > 100:
+        raise ValueError(f"{text!r} is not an accuracy in percent, such as 78.6 or 78.6 ± 0.7.")
+    return " ± ".join(filter(None, found.groups()))
+
+
+def _cite_key(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_:./+-]+", text):
+        raise ValueError("a BibTeX key has only letters, digits and any of _ : . / + -")
+    return text
 
 
 def _joined(key: str, content: object) -> object:
@@ -101,6 +115,17 @@ class PublishedTable(Entry):
     table: Text
 
 
+class Quoted(Entry):
+    source: Annotated[Text, Field(min_length=1)]
+    cite: Annotated[Text, AfterValidator(_cite_key)] = ""
+    # By the column's label. A table of one column needs none.
+    figures: Annotated[
+        dict[Text, Annotated[Text, AfterValidator(_figure)]],
+        Field(min_length=1),
+        BeforeValidator(lambda content: {"": content} if isinstance(content, str) else content),
+    ]
+
+
 class Line(Entry):
     """A row or a column. Without a label, its options name it."""
 
@@ -114,6 +139,16 @@ class Line(Entry):
     latex: Annotated[Text, AfterValidator(_balanced)] | None = None
     # A row has cells only in the columns that have one of these values of each option.
     where: dict[str, Texts] = {}
+    # A row of another paper's figures, for which nothing runs.
+    quoted: Quoted | None = None
+
+    @model_validator(mode="after")
+    def _run_nothing_for_a_quote(self) -> Self:
+        if self.quoted and not self.label:
+            raise ValueError("a quoted row needs a label.")
+        if self.quoted and (stray := self.model_fields_set - {"label", "latex", "quoted"}):
+            raise ValueError(f"a quoted row runs nothing, so it cannot have {min(stray)}.")
+        return self
 
 
 class ClaimEntry(Entry):
@@ -164,6 +199,7 @@ class SweepFile(Entry):
     claims: list[ClaimEntry] = []
     published: PublishedTable | None = None
     gaps: Annotated[Text, _one_of("no", "yes")] | None = None
+    allow_pretrained: Texts = []
     ranges: Annotated[dict[str, Range], Field(min_length=1)] = {}
     trials: Annotated[float, Field(ge=1, le=MAX_TRIALS, multiple_of=1)] = DEFAULT_TRIALS
 
@@ -210,7 +246,7 @@ def validated(content: object) -> SweepFile:
         return SweepFile.model_validate(content)
     except ValidationError as invalid:
         error = invalid.errors(include_input=False)[0]
-        steps = [step for step in error["loc"] if step not in (LIST, MAPPING)]
+        steps = [step for step in error["loc"] if step not in (LIST, MAPPING, "")]
         while error["type"] == "string_type" and steps[-1] == 0:
             steps.pop()  # One value stands for a list of one.
         place = ", ".join(x if isinstance(x, str) else f"entry {x + 1}" for x in steps)

@@ -152,25 +152,29 @@ def open_datasets(
     return {name: catalogs[name] for name in names}
 
 
-def _check_kind(name: str, config: Config) -> None:
+def _check_kind(name: str, config: Config, may_be_pretrained: bool) -> None:
     kind = dataset_kind(name)
-    if config.pretrained and kind.within_imagenet:
+    if config.pretrained and kind.within_imagenet and not may_be_pretrained:
         raise Inapplicable(
             f"{config.backbone} is pretrained, and {name}'s test classes are in ImageNet, "
-            "which it has very likely seen. Use a backbone such as conv4."
+            "which it has very likely seen. Use a backbone such as conv4, or name the row under "
+            "allow_pretrained in a sweep file."
         )
     if not (config.classifies or kind.few_shot):
         raise Inapplicable(f"{name} has no split by class. Use it with task=classification.")
 
 
 def check_data(
-    catalogs: Mapping[str, Catalog], config: Config, without_parts: Iterable[str] = ()
+    catalogs: Mapping[str, Catalog],
+    config: Config,
+    without_parts: Iterable[str] = (),
+    may_be_pretrained: bool = False,
 ) -> None:
     """As `check_fit`, of the data set that it trains on and the one that it is tested on."""
-    check_fit(catalogs[config.dataset], config, without_parts)
+    check_fit(catalogs[config.dataset], config, without_parts, may_be_pretrained)
     if not config.crosses_domains:
         return
-    _check_kind(config.tested_dataset, config)
+    _check_kind(config.tested_dataset, config, may_be_pretrained)
     # By kind, since some copies number their classes and do not name them.
     if all(dataset_kind(name).within_imagenet for name in config.every_dataset):
         raise Inapplicable(
@@ -181,7 +185,12 @@ def check_data(
         raise Inapplicable(fault)
 
 
-def check_fit(catalog: Catalog, config: Config, without_parts: Iterable[str] = ()) -> None:
+def check_fit(
+    catalog: Catalog,
+    config: Config,
+    without_parts: Iterable[str] = (),
+    may_be_pretrained: bool = False,
+) -> None:
     """Refuses a config that this data set cannot serve.
 
     `without_parts` are the methods that a sweep could keep if the data has none.
@@ -197,7 +206,7 @@ def check_fit(catalog: Catalog, config: Config, without_parts: Iterable[str] = (
         )
     if config.needs_parts and catalog.parts_fault:
         raise Inapplicable(catalog.parts_fault)
-    _check_kind(catalog.name, config)
+    _check_kind(catalog.name, config, may_be_pretrained)
     fault = classification_fault(catalog) if config.classifies else episode_fault(catalog, config)
     if fault:
         raise Inapplicable(f"{fault} {way_forward(catalog)}" if is_own(catalog.name) else fault)
