@@ -54,8 +54,13 @@ class EncoderOptions(Declarations):
     )
 
     @property
-    def pretrained(self) -> bool:
+    def from_timm(self) -> bool:
         return self.backbone.startswith(TIMM)
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether it starts from weights that were learnt elsewhere, other than those of init."""
+        return self.from_timm
 
     @property
     def in_bfloat16(self) -> bool:

@@ -117,6 +117,18 @@ class Learner(nn.Module, ABC, Generic[Options]):
         """The weights that learn at a multiple of the stage's rate."""
         return {}
 
+    def rate_multiples(self) -> dict[nn.Parameter, float]:
+        """What the optimiser reads. A method overrides `rate_factors` instead."""
+        return self.rate_factors()
+
+    def why_not_captured(self) -> str | None:
+        """Why its training step cannot be replayed as a CUDA graph, or None if it can.
+
+        A replay repeats the device's work and runs no Python. So `losses` must keep its shapes,
+        and must not read a tensor's value, copy from the host, or keep state outside tensors.
+        """
+        return None
+
     def freeze(self, module: nn.Module) -> None:
         """Keeps a module's weights and batch statistics as they are."""
         self.frozen.append(module.requires_grad_(False).eval())
