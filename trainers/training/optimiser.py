@@ -13,7 +13,7 @@ FACTOR = "rate_factor"
 
 
 def optimiser_for(learner: Learner[Any], device: torch.device) -> torch.optim.Optimizer:
-    config, factors = learner.config, learner.rate_factors()
+    config, factors = learner.config, learner.rate_multiples()
     by_factor = defaultdict(list)
     for weight in learner.parameters():
         if weight.requires_grad:
