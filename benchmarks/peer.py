@@ -25,7 +25,7 @@ from trainers.backbones.base import casting
 from trainers.data.catalog import Split
 from trainers.data.decoded import decoded
 from trainers.data.labelled import whole_classes
-from trainers.scoring.accuracy import IMAGES_A_BATCH
+from trainers.scoring.batches import IMAGES_A_BATCH
 
 # Its episodes all cost the same, and 600 take a CPU many minutes.
 TIMED_EPISODES = 3
