@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trainers.backbones.trunks import PretrainedTrunk, trunks_in
 from trainers.config import Config
 from trainers.data.benchmarks.synthetic import IMAGES_A_CLASS, Synthetic
 from trainers.data.episodes import fixed_episodes
@@ -135,11 +136,16 @@ def a_step_changes_every_trainable_module(config: Config, folder: Path) -> None:
     _train(loop, 2)
     fixed = learner.frozen if config.steps else [learner]
     frozen = {id(each) for module in fixed for each in module.modules()}
+    trunks = {id(each) for trunk in trunks_in(learner) for each in trunk.modules()}
     for (name, module), old in zip(learner.named_modules(), before.modules(), strict=True):
-        if id(module) in frozen:
+        # A trunk counts as one, since it may have a head that goes unused.
+        whole = isinstance(module, PretrainedTrunk)
+        if id(module) in frozen or (whole and not module.unfrozen):
             assert _same(module.state_dict(), old.state_dict()), f"{name} is frozen, and changed"
-        elif own := dict(module.named_parameters(recurse=False)):
-            assert not _same(own, dict(old.named_parameters(recurse=False))), f"{name} is stuck"
+        elif (whole or id(module) not in trunks) and (
+            own := dict(module.named_parameters(recurse=whole))
+        ):
+            assert not _same(own, dict(old.named_parameters(recurse=whole))), f"{name} is stuck"
 
 
 def one_image_everywhere_scores_chance(config: Config, folder: Path) -> None:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, fields
 from enum import Enum
-from functools import cache
+from functools import cache, cached_property
+from itertools import chain
 from typing import Any, Literal, cast, get_args, get_origin, get_type_hints
 
 from trainers.errors import Refusal, unknown
@@ -12,6 +13,7 @@ from trainers.errors import Refusal, unknown
 Value = str | int | float | None
 AUTO = "auto"
 UNSET: Any = object()
+TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
 
 
 class Role(Enum):
@@ -66,19 +68,35 @@ class Option:
     default: Value
     spec: Spec
 
+    @cached_property
+    def _kinds(self) -> tuple[Any, ...]:
+        """The members of a union."""
+        members = () if get_origin(self.kind) is Literal else get_args(self.kind)
+        return members or (self.kind,)
+
+    @cached_property
+    def _choices(self) -> dict[str, Value]:
+        """The values that its kind lists, by their spellings."""
+        literals = (get_args(each) for each in self._kinds if get_origin(each) is Literal)
+        truths = (True, False) if bool in self._kinds else ()
+        return {show(value): value for value in chain(*literals, truths)}
+
     def read(self, raw: object) -> Value:
         """The typed, checked value of `raw`, which is text or already typed."""
-        text = AUTO if raw is None else str(raw).strip()
+        text = show(raw) if raw is None or isinstance(raw, bool) else str(raw).strip()
         text = text.strip("[]") if self.spec.takes_list else text
-        kinds = get_args(self.kind) or (self.kind,)
-        if get_origin(self.kind) is Literal:
-            choices, prefix = (*kinds, *self.spec.more_choices), self.spec.open_prefix
-            if text not in choices and not (prefix and text.startswith(prefix)):
-                raise unknown(self.name, text, choices)
-            return text
+        kinds, choices, prefix = self._kinds, self._choices, self.spec.open_prefix
+        if choices and (name := text if text in choices else spelled(text)) in choices:
+            return choices[name]
         if text == AUTO and type(None) in kinds:
             return None
-        return text if str in kinds else self._number(text, whole=int in kinds)
+        if str in kinds or text in self.spec.more_choices or (prefix and text.startswith(prefix)):
+            return text
+        if bool in kinds:
+            raise Refusal(f"{self.name} must be yes or no, not {text!r}.")
+        if choices and int not in kinds and float not in kinds:
+            raise unknown(self.name, text, [*choices, *self.spec.more_choices])
+        return self._number(text, whole=int in kinds)
 
     def _number(self, text: str, whole: bool) -> float:
         try:
@@ -87,6 +105,7 @@ class Option:
             number = math.nan
         if not math.isfinite(number) or (whole and not number.is_integer()):
             wanted = "a whole number" if whole else "a number such as 0.5 or 1e-3"
+            wanted = " or ".join([wanted, *self._choices])
             raise Refusal(f"{self.name} must be {wanted}, not {text!r}.")
         for broken, rule, bound in (
             (number < self.spec.least, "at least", self.spec.least),
@@ -119,6 +138,8 @@ def show(value: Value) -> str:
     """A value as a user would type it."""
     if value is None:
         return AUTO
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
@@ -127,7 +148,8 @@ def spelled(value: Value) -> str:
     try:
         return show(float(show(value)) + 0.0)
     except ValueError:
-        return show(value).strip()
+        text = show(value).strip()
+        return show(TRUTHS.get(text.lower(), text))
 
 
 def split_pairs(pairs: Iterable[str]) -> dict[str, str]:

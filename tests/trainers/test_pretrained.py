@@ -21,8 +21,9 @@ from tests.helpers import (
 )
 from tests.trials import evaluate
 from trainers import contract
-from trainers.backbones.pretrained import FrozenTrunk, fetch_weights, trunks_in
+from trainers.backbones.pretrained import TimmTrunk, fetch_weights
 from trainers.backbones.timm_models import makers_options
+from trainers.backbones.trunks import trunks_in
 from trainers.data.datasets import check_fit, open_dataset
 from trainers.data.loader import Loader
 from trainers.data.preprocessing import MEAN, STD
@@ -78,7 +79,7 @@ def test_a_checkpoint_names_the_encoder_and_resumes_only_on_the_same_weights(
 
 
 def test_it_gets_images_normalised_its_own_way():
-    trunk, light = FrozenTrunk(VIT, 64), torch.rand(3, 1, 1)
+    trunk, light = TimmTrunk(VIT, 64), torch.rand(3, 1, 1)
     theirs = trunk.model.pretrained_cfg
     assert tuple(theirs["mean"]) != MEAN
 
@@ -95,7 +96,6 @@ def test_what_cannot_work_or_would_cheat_is_refused(tmp_path):
         "test classes are in ImageNet": lambda: check_fit(
             open_dataset("mini_imagenet", tmp_path), on(RESNET)
         ),
-        "and whole_photo, not maml": lambda: on(RESNET, "maml"),
         "adapter_width cannot be 0": lambda: on(RESNET, "fewxat", adapter_width=0),
         "conv4 is not one": lambda: tiny(adapter_width=0),
         "cannot be distinct": lambda: on(RESNET, "comet", concept_backbone="distinct"),

@@ -1,15 +1,20 @@
 """Encoders, each as a trunk and a last block, so that concept methods can repeat the last."""
 
+from typing import Any
+
+from torch import nn
+
 from trainers.backbones.base import Backbone
 from trainers.backbones.conv4 import Conv4
 from trainers.backbones.pretrained import Pretrained
 from trainers.backbones.resnet10 import ResNet10, ResNet18
 from trainers.backbones.resnet12 import NarrowResNet12, ResNet12
 from trainers.backbones.resnet50 import ResNet50
+from trainers.backbones.trunks import PretrainedTrunk
 from trainers.backbones.wrn28 import WideResNet
 from trainers.common import registry
 from trainers.config import Config
-from trainers.config.encoder import TIMM
+from trainers.config.encoder import TIMM, Blocks
 
 BACKBONES: dict[str, type[Backbone]] = {
     "conv4": Conv4,
@@ -22,12 +27,22 @@ BACKBONES: dict[str, type[Backbone]] = {
 }
 
 
+def _with_held_trunk(recipe: Any, name: str, unfrozen: Blocks) -> type[Backbone]:
+    def trunk(layers: Backbone) -> nn.Module:
+        return PretrainedTrunk(name, recipe.trunk(layers), unfrozen)
+
+    return type(recipe.__name__, (recipe,), {"trunk": trunk})
+
+
 def backbone(config: Config, strips: bool = False) -> Backbone:
-    if config.pretrained:
-        name = config.backbone.removeprefix(TIMM)
+    unfrozen = config.unfrozen_blocks if config.unfreezes else 0
+    if config.from_timm:
+        name, pooled = config.backbone.removeprefix(TIMM), config.pooling == "own"
         sizes = config.adapter_width, config.image_size
-        return Pretrained(*sizes, strips, config.in_bfloat16, name, config.pooling == "own")
+        return Pretrained(*sizes, strips, config.in_bfloat16, name, pooled, unfrozen)
     added = registry.BACKBONES.get(config.backbone)
     recipe: type[Backbone] = added.classes[0] if added else BACKBONES[config.backbone]
+    if config.holds_trunk:
+        recipe = _with_held_trunk(recipe, config.backbone, unfrozen)
     own = {"drop_rate": config.dropblock_rate} if recipe is ResNet12 else {}
     return recipe(config.width, config.image_size, strips, config.in_bfloat16, **own)

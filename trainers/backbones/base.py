@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -32,6 +33,10 @@ class Encoder(nn.Sequential):
 @dataclass(frozen=True)
 class Backbone(ABC):
     """A recipe: each call makes new layers."""
+
+    # True if `trunk` loads pretrained weights, which are then frozen as a timm encoder's are.
+    # With None, building it twice shows whether it loads any.
+    pretrained: ClassVar[bool | None] = None
 
     width: int
     image_size: int

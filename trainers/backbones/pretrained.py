@@ -1,6 +1,5 @@
-"""A frozen timm encoder, under small adapters that start by changing almost nothing."""
+"""A timm encoder, under small adapters that start by changing almost nothing."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,8 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainers.backbones.base import Backbone
-from trainers.backbones.timm_models import create
-from trainers.config.encoder import TIMM
+from trainers.backbones.timm_models import create, makers_options
+from trainers.backbones.trunks import PretrainedTrunk, block_starts
+from trainers.backbones.trunks import trunks_in as trunks_in
+from trainers.config.encoder import TIMM, Blocks
 from trainers.data.preprocessing import MEAN, STD
 from trainers.errors import Refusal
 
@@ -20,7 +21,7 @@ LOGITS_A_COSINE = 20
 ADAPTER_START = 0.01
 
 
-class FrozenTrunk(nn.Module):
+class TimmTrunk(PretrainedTrunk):
     """It has random weights until `fetch`, or a model file, gives it the real ones."""
 
     gain: Tensor
@@ -29,13 +30,21 @@ class FrozenTrunk(nn.Module):
     pooled = False
 
     def __init__(
-        self, name: str, image_size: int, pooled: bool = False, strips: bool = False
+        self,
+        name: str,
+        image_size: int,
+        pooled: bool = False,
+        strips: bool = False,
+        unfrozen: Blocks = 0,
     ) -> None:
-        super().__init__()
         side = image_size // 3
-        self.name, self.pooled = name, pooled
-        self.shape = (side, 3 * side) if strips else (image_size, image_size)
-        self.model = create(name, self.shape, pretrained=False)
+        shape = (side, 3 * side) if strips else (image_size, image_size)
+        super().__init__(name, create(name, shape, pretrained=False), unfrozen)
+        self.shape, self.pooled = shape, pooled
+        if "pos_embed" in self.unfrozen and getattr(self.model, "dynamic_img_size", False):
+            # It is resized in every pass, whose gradient on a GPU is not deterministic.
+            self.model.pos_embed.requires_grad_(False)
+            self.unfrozen.remove("pos_embed")
         # From our normalisation to the one that it was trained with.
         theirs = (self.model.pretrained_cfg[key] for key in ("mean", "std"))
         mean, std, its_mean, its_std = torch.tensor([MEAN, STD, *theirs])[..., None, None]
@@ -54,20 +63,10 @@ class FrozenTrunk(nn.Module):
                     "weights. Name the model that it holds with --encoder."
                 )
 
-    @property
-    def digest(self) -> str:
-        """Of the weights that it has now."""
-        content = hashlib.sha256()
-        for name, weight in self.model.state_dict().items():
-            # Position embeddings are resized on loading, which rounds differently by machine.
-            if "pos" not in name:
-                content.update(name.encode() + weight.cpu().numpy().tobytes())
-        return content.hexdigest()
-
     def renormalised(self, images: Tensor) -> Tensor:
         return images * self.gain + self.offset
 
-    def forward(self, images: Tensor) -> Tensor:
+    def features(self, images: Tensor) -> Tensor:
         if self.pooled:
             vectors: Tensor = self.model(self.renormalised(images))
             return vectors[..., None, None]
@@ -81,7 +80,7 @@ class FrozenTrunk(nn.Module):
 def channels_of(name: str, image_size: int, pooled: bool, strips: bool = False) -> int:
     # Whether this is cached must not decide what the seed gives to later layers.
     with torch.random.fork_rng([]), torch.no_grad():
-        trunk = FrozenTrunk(name, image_size, pooled, strips).eval()
+        trunk = TimmTrunk(name, image_size, pooled, strips).eval()
         try:
             return int(trunk(torch.zeros(1, 3, *trunk.shape)).shape[1])
         except (AttributeError, AssertionError, RuntimeError, TypeError) as error:
@@ -116,13 +115,14 @@ class Pretrained(Backbone):
     name: str = ""
     # Whether `encoder` takes its makers' vector.
     pooled: bool = False
+    unfrozen: Blocks = 0
 
     @property
     def channels(self) -> int:
         return channels_of(self.name, self.image_size, False, self.strips)
 
     def trunk(self) -> nn.Module:
-        return FrozenTrunk(self.name, self.image_size, False, self.strips)
+        return TimmTrunk(self.name, self.image_size, False, self.strips, self.unfrozen)
 
     def _adapter(self, pooled: bool) -> nn.Module:
         if not self.width:
@@ -137,12 +137,14 @@ class Pretrained(Backbone):
         return nn.Sequential(*layers)
 
     def encoder(self) -> nn.Module:
-        trunk = FrozenTrunk(self.name, self.image_size, self.pooled, self.strips)
+        trunk = TimmTrunk(self.name, self.image_size, self.pooled, self.strips, self.unfrozen)
         return self.joined(trunk, self.vector_head(self.pooled))
 
 
-def trunks_in(module: nn.Module) -> list[FrozenTrunk]:
-    return [each for each in module.modules() if isinstance(each, FrozenTrunk)]
+def blocks_of(name: str) -> int:
+    size = int(makers_options(name)["image_size"] or 0)
+    with torch.random.fork_rng([]):
+        return len(block_starts(create(name, (size, size), pretrained=False)))
 
 
 def fetch_weights(backbone: str, image_size: int) -> None:

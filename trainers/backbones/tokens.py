@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from trainers.backbones.base import casting
-from trainers.backbones.pretrained import FrozenTrunk
+from trainers.backbones.pretrained import TimmTrunk
 from trainers.errors import Refusal
 
 SMALLEST_GRID = 4
@@ -30,7 +30,7 @@ class Sealed(NamedTuple):
 
 
 class Tokens:
-    def __init__(self, trunk: FrozenTrunk, in_bfloat16: bool) -> None:
+    def __init__(self, trunk: TimmTrunk, in_bfloat16: bool) -> None:
         self.trunk, self.in_bfloat16 = trunk, in_bfloat16
         model, size = trunk.model, trunk.shape[0]
         if getattr(model, "cls_token", None) is None or not hasattr(model.blocks[-1], "attn"):

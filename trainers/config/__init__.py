@@ -9,11 +9,14 @@ from trainers.common.digests import is_pinned
 from trainers.common.words import listed
 from trainers.config.encoder import DEFAULT_ENCODER, TIMM, BackboneName, EncoderOptions
 from trainers.config.episodes import FOLLOWING, EpisodeOptions
+from trainers.config.plugin_facts import PluginFacts, plugin_facts
 from trainers.config.training import AugmentationOptions, OptimiserOptions
 from trainers.errors import Inapplicable, Refusal
 from trainers.options import UNSET, Role, Value, option, options_of, redeclared, show
 
 Stage = TypeVar("Stage", bound="Config")
+# Of the options that every method has, those that may decide which weights a learner is built with.
+SHAPING = {"task", "backbone", "adapter_width", "unfrozen_blocks", "width", "image_size"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +87,7 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
         return {name: value for name, value in implied.items() if value is not UNSET} | {**options}
 
     def _check_the_combination(self) -> None:
-        if self.pretrained and self.init:
+        if self.holds_trunk and self.init:
             raise Inapplicable(f"{self.backbone} brings its own weights. Leave init out.")
         if self.classifies and self.crosses_domains:
             raise Inapplicable(
@@ -100,19 +103,67 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
             raise Inapplicable(
                 f"{self.method} is a few-shot method alone. task=classification is for {able}."
             )
-        if not (self.adapter_width or self.pretrained):
+        if not (self.adapter_width or self.holds_trunk):
             raise Inapplicable(
                 f"adapter_width=0 is a pretrained encoder alone, and {self.backbone} is not one. "
                 f"Use a {TIMM} backbone, or another sweep."
             )
-        if self.pretrained and not self.takes_pretrained:
-            able = listed(registry.methods_that(lambda method: method.takes_pretrained))
-            raise Inapplicable(f"{self.backbone} is for {able}, not {self.method}.")
+        if self.from_timm and not self.takes_pretrained:
+            raise Inapplicable(f"{self.method} takes no {TIMM} backbone.")
         if self.test_classes == "all" and not self.classifies and self.learns_from_classes:
             raise Inapplicable(
                 f"{self.method} trains, so test_classes=all would test it on its own training "
                 "classes. Leave that option out."
             )
+
+    @property
+    def runs_plugin(self) -> bool:
+        return bool(registry.added_behind(self.method, self.backbone))
+
+    @property
+    def _plugin_facts(self) -> PluginFacts:
+        return plugin_facts(self, options_of(Config).keys() - SHAPING)
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether it starts from weights that were learnt elsewhere, other than those of init."""
+        if self.holds_trunk or self.loads_weights:
+            return True
+        silent = self.method in registry.METHODS and self.loads_weights is None
+        silent |= self.backbone in registry.BACKBONES and self.declared_pretrained is None
+        if silent and self._plugin_facts.loads_weights:
+            return True
+        first = self.first_stage()
+        return bool(first and first.pretrained)
+
+    @property
+    def unfreezes(self) -> bool:
+        """Whether this stage, or one before it, changes a pretrained trunk."""
+        asked = self.holds_trunk and self.unfrozen_blocks
+        return bool(asked and (self.trains or self.first_stage()))
+
+    @property
+    def has_weights_to_train(self) -> bool:
+        if not self.holds_trunk or self.unfreezes or (self.from_timm and self.adapter_width):
+            return True
+        return self._plugin_facts.has_weights_to_train if self.runs_plugin else self.has_own_weights
+
+    @property
+    def trains_on_a_bare_encoder(self) -> bool:
+        """Whether a plugin's weights alone train. Ids say so, as earlier such trials did not."""
+        bare = self.encoder_is_fixed and self.runs_plugin and not self.classifies
+        return bare and self.steps > 0
+
+    def check_plugins(self) -> None:
+        """Refuses code that would not train a pretrained encoder as the options say."""
+        for stage in (each for each in self.every_stage if each.holds_trunk and each.runs_plugin):
+            if fault := stage._plugin_facts.fault:
+                raise type(fault)(f"{stage.method}: {fault}")
+            if stage.steps and not stage._plugin_facts.has_weights_to_train:
+                raise Inapplicable(
+                    f"{stage.method} has no weight to train on the frozen {stage.backbone}. "
+                    "Set unfrozen_blocks."
+                )
 
     @property
     def learns_from_classes(self) -> bool:
@@ -158,7 +209,7 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
             return 0
         if self.classifies:
             return self.epochs
-        return 0 if self.pretrained and not self.adapter_width else self.train_episodes
+        return self.train_episodes if self.has_weights_to_train else 0
 
     @property
     def steps_a_validation(self) -> int:
@@ -213,6 +264,14 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
             if not roles or declared.spec.role in roles
         }
 
+    def recorded(self, *roles: Role) -> dict[str, Value]:
+        """As `values`, for a record of what was done: it makes no config again."""
+        values = self.values(*roles)
+        if self.learns_from_classes:
+            return values
+        none = {"train_episodes": 0, "train_epochs": None, "epochs": 0}
+        return values | {name: none[name] for name in none if name in values}
+
     def departures(self) -> list[str]:
         """`key=value` for each option that is not at the paper's setting, in any stage."""
         unread = self.unread()
@@ -238,7 +297,6 @@ class FrozenConfig(DistanceFreeConfig):
     """For a method that trains nothing, and draws a boundary on a pretrained encoder."""
 
     trains = False
-    takes_pretrained = True
 
     backbone: BackboneName = redeclared(Config, "backbone", TIMM + DEFAULT_ENCODER)
     shrinkage: float = option(
@@ -251,7 +309,7 @@ class FrozenConfig(DistanceFreeConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.pretrained:
+        if not self.from_timm:
             raise Inapplicable(
                 f"{self.method} trains nothing, so it needs a {TIMM} backbone, not {self.backbone}."
             )

@@ -17,7 +17,11 @@ class Declarations:
     can_classify: ClassVar[bool] = False
     # Whether it trains on labelled batches of any base classes, each of `images_a_batch`.
     trains_on_batches: ClassVar[bool] = False
-    takes_pretrained: ClassVar[bool] = False
+    takes_pretrained: ClassVar[bool] = True
+    # Whether its learner loads pretrained weights itself. With None, a plugin's is built to see.
+    loads_weights: ClassVar[bool | None] = None
+    # For a shipped method: False if, in episodes, it has nothing to train but its encoder.
+    has_own_weights: ClassVar[bool] = True
     # Whether it reads a pretrained vision transformer's tokens, which other encoders lack.
     needs_tokens: ClassVar[bool] = False
     # The word by which `fit --explain` chooses it. Its learner is then a FrozenLearner.

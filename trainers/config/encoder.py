@@ -1,19 +1,28 @@
 """The options of the encoder, and of the images that it is given."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Final, Literal
 
 from trainers.common import registry
 from trainers.common.digests import PIN
 from trainers.config.declarations import Declarations
-from trainers.errors import Inapplicable
+from trainers.errors import Inapplicable, Refusal
 from trainers.options import option
 
 BackboneName = Literal[
     "conv4", "resnet10", "resnet12", "resnet12_narrow", "resnet18", "resnet50", "wrn28_10"
 ]
 TIMM = "timm:"
+ALL_BLOCKS: Final = "all"
+Blocks = int | Literal["all"]
 DEFAULT_ENCODER = "vit_small_patch14_reg4_dinov2.lvd142m"
+
+
+def require_blocks(name: str, count: int, unfrozen: Blocks) -> None:
+    if unfrozen != ALL_BLOCKS and unfrozen > count:
+        raise Refusal(
+            f"unfrozen_blocks is {unfrozen}, and {name} has {count}. Use fewer, or {ALL_BLOCKS}."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +43,17 @@ class EncoderOptions(Declarations):
         "hidden channels that train on a pretrained encoder; 0 leaves it alone",
         least=0,
         most=4096,
+    )
+    unfrozen_blocks: Blocks = option(
+        0, "how many of a pretrained encoder's last blocks train, or all", least=0, omitted_at=0
+    )
+    unfrozen_lr: float = option(
+        1e-5,
+        "the learning rate of a pretrained encoder's unfrozen_blocks",
+        above=0,
+        most=1e30,
+        omitted_at=1e-5,
+        affects_pace=False,
     )
     pooling: Literal["mean", "own"] = option(
         "mean", "a pretrained encoder's vector: its map's mean, or its makers'", omitted_at="mean"
@@ -58,9 +78,19 @@ class EncoderOptions(Declarations):
         return self.backbone.startswith(TIMM)
 
     @property
-    def pretrained(self) -> bool:
-        """Whether it starts from weights that were learnt elsewhere, other than those of init."""
-        return self.from_timm
+    def declared_pretrained(self) -> bool | None:
+        """What a plugin's backbone says of itself."""
+        added = registry.BACKBONES.get(self.backbone)
+        return added.classes[0].pretrained if added else None
+
+    @property
+    def holds_trunk(self) -> bool:
+        """Whether the backbone has a pretrained trunk, which is frozen but for unfrozen_blocks."""
+        return self.from_timm or bool(self.declared_pretrained)
+
+    @property
+    def encoder_is_fixed(self) -> bool:
+        return self.from_timm and not (self.adapter_width or self.unfrozen_blocks)
 
     @property
     def in_bfloat16(self) -> bool:
@@ -74,6 +104,9 @@ class EncoderOptions(Declarations):
             )
 
     def unread(self) -> set[str]:
-        unread = {"width"} if self.pretrained else {"adapter_width", "pooling"}
+        unread = {"width"} if self.from_timm else {"adapter_width", "pooling"}
+        if not (self.holds_trunk and self.trains):
+            unread |= {"unfrozen_blocks", "unfrozen_lr"}
+        unread |= set() if self.unfrozen_blocks else {"unfrozen_lr"}
         unread |= set() if self.backbone == "resnet12" and self.trains else {"dropblock_rate"}
         return super().unread() | unread

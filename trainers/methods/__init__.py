@@ -64,7 +64,6 @@ def build_learner(
     config: Config, part_count: int, class_names: tuple[str, ...] = ()
 ) -> "Learner[Any]":
     learner: Learner[Any] = learner_of(config.method)(config, part_count)
-    learner.freeze_pretrained()
     learner.class_names = class_names
     learner.add_classes(len(class_names))
     return learner

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from trainers.backbones import backbone
 from trainers.backbones.base import Backbone, output_shape
-from trainers.backbones.pretrained import trunks_in
+from trainers.backbones.trunks import trunks_in
 from trainers.config import Config
 from trainers.data.preprocessing import Preprocessing
 from trainers.data.views import Views
-from trainers.errors import Refusal
+from trainers.errors import Inapplicable, Refusal
 from trainers.methods.losses import cross_entropy, split_episodes
 
 Options = TypeVar("Options", bound=Config)
@@ -119,7 +119,11 @@ class Learner(nn.Module, ABC, Generic[Options]):
 
     def rate_multiples(self) -> dict[nn.Parameter, float]:
         """What the optimiser reads. A method overrides `rate_factors` instead."""
-        return self.rate_factors()
+        factors = self.rate_factors()
+        if not self.config.unfreezes:
+            return factors
+        own = self.config.unfrozen_lr / self.config.stage_lr
+        return factors | {weight: own for trunk in trunks_in(self) for weight in trunk.parameters()}
 
     def why_not_captured(self) -> str | None:
         """Why its training step cannot be replayed as a CUDA graph, or None if it can.
@@ -133,9 +137,16 @@ class Learner(nn.Module, ABC, Generic[Options]):
         """Keeps a module's weights and batch statistics as they are."""
         self.frozen.append(module.requires_grad_(False).eval())
 
-    def freeze_pretrained(self) -> None:
-        for trunk in trunks_in(self):
-            self.freeze(trunk)
+    def check_pretrained(self) -> None:
+        """Refuses a learner that does not train its pretrained trunks as its options say."""
+        config, trunks = self.config, trunks_in(self)
+        if not trunks and config.declared_pretrained:
+            raise Refusal(f"{config.backbone} is pretrained, so its encoder must use its trunk().")
+        for trunk in trunks:
+            trunk.require_held()
+        trains = any(weight.requires_grad for trunk in trunks for weight in trunk.parameters())
+        if config.unfreezes and not (trains or config.first_stage()):
+            raise Inapplicable("It keeps its encoder frozen. Leave unfrozen_blocks out.")
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

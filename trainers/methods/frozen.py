@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainers.backbones.pretrained import FrozenTrunk
+from trainers.backbones.pretrained import TimmTrunk
 from trainers.config import FrozenConfig
 from trainers.config.encoder import TIMM
 from trainers.data.views import Views
@@ -81,7 +81,7 @@ class FrozenLearner(Learner[FrozenOptions]):
 
     def __init__(self, config: FrozenOptions, part_count: int) -> None:
         super().__init__(config, part_count)
-        self.trunk = FrozenTrunk(config.backbone.removeprefix(TIMM), config.image_size, pooled=True)
+        self.trunk = TimmTrunk(config.backbone.removeprefix(TIMM), config.image_size, pooled=True)
         self.learnt = _Learnt()
 
     @abstractmethod

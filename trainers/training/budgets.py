@@ -9,6 +9,7 @@ import search_spaces
 from trainers.common.digests import pinned
 from trainers.common.yaml_text import read_yaml
 from trainers.config import Config
+from trainers.config.encoder import ALL_BLOCKS, require_blocks
 from trainers.config.episodes import tested
 from trainers.data.datasets import dataset_kind
 from trainers.device.survey import survey
@@ -16,7 +17,7 @@ from trainers.errors import unknown
 from trainers.methods import config_class, make_config
 from trainers.options import AUTO, Value, options_of, show
 from trainers.recipes import load_recipe
-from trainers.training.encoder_facts import encoder_facts
+from trainers.training.encoder_facts import block_count, encoder_facts
 
 LENGTHS = {"train_episodes", "train_epochs"}
 
@@ -68,16 +69,20 @@ class Budget:
         draft = first.values()
         preset: dict[str, Value] = {"image_size": dataset_kind(show(draft["dataset"])).image_size}
         preset |= self.options
-        if first.pretrained:
+        if first.from_timm:
             facts = encoder_facts(first.backbone)
             first.require_tokens(facts.has_tokens)
+            if first.unfreezes and first.unfrozen_blocks != ALL_BLOCKS:
+                require_blocks(first.backbone, block_count(first.backbone), first.unfrozen_blocks)
             preset |= facts.options
             given["backbone"] = facts.backbone
         for case in self.special_cases:
             if all(show(draft.get(key)) in values for key, values in case["when"].items()):
                 preset |= case["options"]
         known = options_of(config_class(show(draft["method"])))
-        return make_config({key: preset[key] for key in preset if key in known} | dict(given))
+        config = make_config({key: preset[key] for key in preset if key in known} | dict(given))
+        config.check_plugins()
+        return config
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from trainers.backbones.pretrained import FrozenTrunk, trunks_in
+from trainers.backbones.trunks import PretrainedTrunk, trunks_in
 from trainers.common.formats import check_format
 from trainers.errors import Refusal
 from trainers.methods.base import Learner
@@ -15,28 +15,30 @@ from trainers.storage.disk import Files
 from trainers.storage.tensor_files import from_bytes, to_bytes
 
 # 2 added the method. 3 names each pretrained trunk, in place of holding its weights.
-CHECKPOINT_FORMAT = 3
+# 4 holds those of its unfrozen blocks.
+CHECKPOINT_FORMAT = 4
 
 log = logging.getLogger(__name__)
 
 
-def _trunk_weights(learner: Learner[Any]) -> dict[str, Tensor]:
+def _held_weights(learner: Learner[Any]) -> dict[str, Tensor]:
     return {
-        name: weight
+        f"{path}.{name}": weight
         for path, module in learner.named_modules()
-        if isinstance(module, FrozenTrunk)
-        for name, weight in module.state_dict(prefix=f"{path}.").items()
+        if isinstance(module, PretrainedTrunk)
+        for name, weight in module.state_dict().items()
+        if name.removeprefix("model.") not in module.unfrozen
     }
 
 
 def own_weights(learner: Learner[Any]) -> dict[str, Tensor]:
-    """A copy of all but a pretrained trunk's, which never change and can be fetched again."""
-    fetched, weights = _trunk_weights(learner), learner.state_dict()
+    """A copy of all but a trunk's frozen weights, which never change and can be fetched again."""
+    fetched, weights = _held_weights(learner), learner.state_dict()
     return {name: weights[name].to("cpu", copy=True) for name in weights if name not in fetched}
 
 
 def load_own_weights(learner: Learner[Any], weights: dict[str, Tensor]) -> None:
-    learner.load_state_dict(_trunk_weights(learner) | weights)
+    learner.load_state_dict(_held_weights(learner) | weights)
 
 
 class Checkpoints:
@@ -49,7 +51,7 @@ class Checkpoints:
 
     @cached_property
     def _trunk_digests(self) -> dict[str, str]:
-        return {trunk.name: trunk.digest for trunk in self.trunks}
+        return {trunk.name: trunk.held_digest for trunk in self.trunks}
 
     def save(self, content: dict[str, Any]) -> None:
         labels = {"format": CHECKPOINT_FORMAT, "method": self.method, "trunks": self._trunk_digests}

@@ -34,28 +34,37 @@ def _ask(*arguments: str) -> Any:
     return answer
 
 
+def _remembered(*question: str) -> Any:
+    release = [each.version for each in distributions(name="timm")]
+    entry = Entry("encoders", digest([question, release, EncoderFacts._fields]))
+    return entry.value(lambda: _ask(*question))
+
+
 @cache
 def encoder_facts(backbone: str) -> EncoderFacts:
-    release = [each.version for each in distributions(name="timm")]
-    return EncoderFacts(
-        *Entry("encoders", digest([backbone, release, EncoderFacts._fields])).value(
-            lambda: _ask(backbone)
-        )
-    )
+    return EncoderFacts(*_remembered("facts", backbone))
+
+
+@cache
+def block_count(backbone: str) -> int:
+    return int(_remembered("blocks", backbone)[0])
 
 
 def require_encoder(backbone: str, image_size: int) -> None:
-    """Fetches a pretrained encoder, or refuses it."""
-    _ask(backbone, str(image_size))
+    """Fetches a timm encoder, or refuses it. A plugin fetches its own."""
+    if backbone.startswith(TIMM):
+        _ask("fetch", backbone, str(image_size))
 
 
-def _answer(backbone: str, image_size: str | None = None) -> EncoderFacts | str:
-    from trainers.backbones.pretrained import fetch_weights
+def _answer(question: str, backbone: str, image_size: str = "") -> tuple[object, ...] | str:
+    from trainers.backbones.pretrained import blocks_of, fetch_weights
     from trainers.backbones.timm_models import can_hide_tokens, full_name, makers_options
 
     name = backbone.removeprefix(TIMM)
     try:
-        if image_size:
+        if question == "blocks":
+            return (blocks_of(name),)
+        if question == "fetch":
             fetch_weights(backbone, int(image_size))
         return EncoderFacts(makers_options(name), can_hide_tokens(name), TIMM + full_name(name))
     except Refusal as refusal:

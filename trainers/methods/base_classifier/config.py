@@ -76,11 +76,17 @@ class OnBaseClassifierConfig(DistanceFreeConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self.pretrain_ratio or self.init or self.trains):
+        if not (self.pretrain_ratio or self.init or self.holds_trunk or self.trains):
             raise Inapplicable(f"With pretrain_ratio=0, {self.method} needs weights from init.")
 
+    @property
+    def pretrains(self) -> bool:
+        # The shared stage hands on only its encoder.
+        idle = self.encoder_is_fixed and self.pretraining is BaseClassifierConfig
+        return bool(self.pretrain_ratio) and not idle
+
     def first_stage(self) -> PretrainingConfig | None:
-        if not self.pretrain_ratio:
+        if not self.pretrains:
             return None
         own: dict[str, Value] = {
             "train_episodes": max(1, round(self.pretrain_ratio * self.train_episodes)),
@@ -95,8 +101,9 @@ class OnBaseClassifierConfig(DistanceFreeConfig):
 
     def unread(self) -> set[str]:
         stepped = {"pretrain_milestones", "pretrain_lr_decay"}
-        if not self.pretrain_ratio:
-            return super().unread() | stepped | {"pretrain_epochs"}
+        if not self.pretrains:
+            idle = {"pretrain_ratio"} if self.pretrain_ratio else set()
+            return super().unread() | stepped | idle | {"pretrain_epochs"}
         return super().unread() | (set() if self.schedule == "steps" else stepped)
 
 
@@ -129,12 +136,13 @@ class FinetunedConfig(OnBaseClassifierConfig):
         return values | {"finetune_lr": self.stage_lr} if named else values
 
     def reads(self, name: str) -> bool:
-        replaced = name == "lr" and self.finetune_lr and not self.pretrain_ratio
+        replaced = name == "lr" and self.finetune_lr and not self.pretrains
         return super().reads(name) and not replaced
 
     @property
     def steps(self) -> int:
-        return max(1, round(self.finetune_ratio * self.train_episodes))
+        episodes = max(1, round(self.finetune_ratio * self.train_episodes))
+        return episodes if self.has_weights_to_train else 0
 
     @property
     def stage_lr(self) -> float:

@@ -25,10 +25,17 @@ def cosines(queries: Tensor, prototypes: Tensor) -> Tensor:
     return F.normalize(queries, dim=-1) @ F.normalize(prototypes, dim=-1).mT
 
 
+class GlobalMaxPool(nn.Module):
+    """As AdaptiveMaxPool2d(1), whose backward pass on a GPU is not deterministic."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return F.max_pool2d(maps, maps.shape[2:])
+
+
 def vector_encoder(layers: Backbone, conv4_features: str) -> nn.Module:
     if type(layers) is not Conv4 or conv4_features == "map":
         return layers.encoder()
-    return layers.joined(layers.trunk(), layers.map_head(), nn.AdaptiveMaxPool2d(1), nn.Flatten())
+    return layers.joined(layers.trunk(), layers.map_head(), GlobalMaxPool(), nn.Flatten())
 
 
 def new_weights(learner: nn.Module) -> set[nn.Parameter]:

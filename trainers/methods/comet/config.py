@@ -11,7 +11,6 @@ class ConceptConfig(Config):
     """What COMET and InCoPoN share."""
 
     needs_parts = True
-    takes_pretrained = True
 
     rotation: float = option(15.0, "largest training rotation in degrees", least=0, most=180)
     concept_backbone: Literal["shared", "distinct", "multi-head"] = option(
@@ -20,7 +19,7 @@ class ConceptConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.pretrained and self.concept_backbone == "distinct":
+        if self.holds_trunk and not self.unfrozen_blocks and self.concept_backbone == "distinct":
             raise Inapplicable("Copies of a frozen encoder cannot be distinct. Use multi-head.")
 
 
@@ -28,6 +27,7 @@ class ConceptConfig(Config):
 class CometConfig(ConceptConfig):
     method = "comet"
     revision = 1
+    has_own_weights = False
     explains_by = "given parts"
 
     @property

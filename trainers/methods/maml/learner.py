@@ -1,12 +1,16 @@
 """MAML (Finn, Abbeel and Levine, 2017): weights from which a few SGD steps solve an episode."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, replace_all_batch_norm_modules_
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from trainers.backbones import backbone
 from trainers.backbones.base import output_shape
+from trainers.backbones.trunks import trunks_in
 from trainers.data.views import Views
 from trainers.errors import Refusal
 from trainers.methods.base import Embeddings, Learner
@@ -20,7 +24,11 @@ class MAML(Learner[MAMLConfig]):
         encoder = backbone(config).encoder()
         (features,) = output_shape(encoder, config.image_size)
         self.network = nn.Sequential(encoder, nn.Linear(features, config.ways))
-        replace_all_batch_norm_modules_(self.network)
+        # A pretrained trunk keeps the statistics that it came with.
+        held = {each for trunk in trunks_in(self) for each in trunk.modules()}
+        for module in self.network.modules():
+            if module not in held and not list(module.children()):
+                replace_all_batch_norm_modules_(module)
 
     def backbone_copies(self) -> list[nn.Module]:
         return [self.network[0]]
@@ -35,7 +43,10 @@ class MAML(Learner[MAMLConfig]):
             raise Refusal(f"This maml model tells {self.config.ways} classes apart, not {ways}.")
 
     def _logits(self, weights: dict[str, Tensor], images: Tensor) -> Tensor:
-        logits: Tensor = functional_call(self.network, weights, images.permute(0, 3, 1, 2))
+        # The fused kernels of attention have no second derivative.
+        twice = self.training and self.config.order == "second"
+        with sdpa_kernel(SDPBackend.MATH) if twice else nullcontext():
+            logits: Tensor = functional_call(self.network, weights, images.permute(0, 3, 1, 2))
         return logits
 
     @torch.enable_grad()
@@ -43,13 +54,16 @@ class MAML(Learner[MAMLConfig]):
         """The weights after the inner steps on [ways, shots, ...]."""
         config, images = self.config, support.flatten(0, 1)
         labels = class_labels(len(support), len(images), images.device)
-        weights: dict[str, Tensor] = dict(self.network.named_parameters())
+        weights: dict[str, Tensor] = {
+            name: each for name, each in self.network.named_parameters() if each.requires_grad
+        }
         in_test = config.test_inner_steps or config.inner_steps
         for _ in range(config.inner_steps if self.training else in_test):
             gradients = torch.autograd.grad(
                 F.cross_entropy(self._logits(weights, images), labels),
                 list(weights.values()),
                 create_graph=self.training and config.order == "second",
+                materialize_grads=True,
             )
             weights = {
                 name: weight - config.inner_lr * gradient

@@ -8,7 +8,7 @@ class ProtoNetConfig(Config):
     method = "protonet"
     revision = 1
     can_classify = True
-    takes_pretrained = True
+    has_own_weights = False
 
 
 CONFIG = ProtoNetConfig

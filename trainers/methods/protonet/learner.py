@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from trainers.backbones import backbone
-from trainers.backbones.pretrained import trunks_in
+from trainers.backbones.trunks import trunks_in
 from trainers.data.views import Views
 from trainers.methods.protonet.config import ProtoNetConfig
 from trainers.methods.prototypes import PrototypeLearner
@@ -15,7 +15,7 @@ class ProtoNet(PrototypeLearner[ProtoNetConfig]):
         self.encoder = backbone(config).encoder()
 
     def embedding_key(self) -> object:
-        if not self.config.pretrained or self.config.adapter_width:
+        if not self.config.encoder_is_fixed or self.config.learns_from_classes:
             return None
         return [self.config.pooling, [trunk.digest for trunk in trunks_in(self)]]
 
