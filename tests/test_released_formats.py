@@ -87,7 +87,10 @@ def test_a_store_is_reused_whole_and_its_models_score_anew(stored, shared_ray):
     tags = [run.data.tags for run in runs_in(folder)]
     assert sum("probability weights" in each.get("table.incopon-table2", "") for each in tags) > 0
     assert all(("model_id" in each) == ("table.incopon-table2" in each) for each in tags)
-    assert all(x.info.run_name.startswith(x.data.tags["trial_id"][:4]) for x in runs_in(folder))
+    for run in runs_in(folder):
+        assert run.info.run_name.startswith(
+            run.data.tags.get("table.incopon-table2", "First stage")
+        )
     assert "0 to train" in sweep(folder, *command, "--set=support_parts=detected").stderr
     assert {run.info.run_id for run in runs_in(folder)} == runs
 

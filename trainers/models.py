@@ -1,18 +1,22 @@
 """The model file: a learner's best weights, with the options and part names that rebuild it."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
 from trainers.common import registry
 from trainers.common.cache import cache_root
+from trainers.common.commits import Commit
 from trainers.common.formats import check_format
+from trainers.common.source_files import as_bytes, as_text, write_sources
 from trainers.config import Config
+from trainers.config.encoder import TIMM, BackboneName
 from trainers.data.preprocessing import Preprocessing
 from trainers.errors import Refusal
 from trainers.methods import build_learner, config_class
@@ -23,7 +27,8 @@ from trainers.storage.tensor_files import from_bytes, to_bytes
 
 # 2 added class_names and preprocessing. 3 added to preprocessing, and a fitted model's examples.
 # 4 added the revision, the plugins and a fitted model's boundary, and took out its photos.
-MODEL_FORMAT = 4
+# 5 added the plugins' source, and the user's commit.
+MODEL_FORMAT = 5
 
 
 def place(learner: Learner[Any], device: torch.device) -> Learner[Any]:
@@ -38,15 +43,23 @@ def weights_of(learner: Learner[Any]) -> dict[str, torch.Tensor]:
     return {name: value.to("cpu", copy=True) for name, value in learner.state_dict().items()}
 
 
-def model_bytes(learner: Learner[Any], part_names: tuple[str, ...], **more: object) -> bytes:
+def model_bytes(
+    learner: Learner[Any], part_names: tuple[str, ...], commit: Commit | None = None, **more: object
+) -> bytes:
     content = {
         "format": MODEL_FORMAT,
         "options": learner.config.values(),
         "revision": learner.config.revision,
         "plugins": {
-            each.plugin: {"meaning": each.meaning, "snapshot": each.snapshot}
+            each.plugin: {
+                "meaning": each.meaning,
+                "snapshot": each.snapshot,
+                "sources": as_text(each.sources),
+            }
             for each in registry.added_behind(learner.config.method, learner.config.backbone)
         },
+        # Without the remote's address, as a model may go to a blind review.
+        "commit": {"id": commit.id, "dirty": commit.dirty} if commit else {},
         "part_names": list(part_names),
         "class_names": list(learner.class_names),
         "preprocessing": asdict(learner.preprocessing),
@@ -87,20 +100,56 @@ def naming_the_damage(name: object) -> Iterator[None]:
         raise Refusal(f"{name} is damaged ({cause}).{_remedy(name)}") from error
 
 
+def _how_to_get(content: dict[str, Any], module: str, name: object) -> str:
+    """The source that trained it, which is never run unless the user names it."""
+    saved, commit = content["plugins"][module], Commit.stored(content["commit"])
+    kept = cache_root() / "plugins" / saved["snapshot"]
+    trained_at = f" It was trained at commit {commit}." if commit else ""
+    if "sources" in saved:
+        command = ["python", "-m", "trainers.predict", str(name), "--extract-plugin", "plugin"]
+        return (
+            f"{trained_at} The model holds that source. `{shlex.join(command)}` writes it out, "
+            f"and runs none of it. If you trust it, add --plugin {shlex.quote(f'plugin/{module}')}"
+        )
+    if kept.is_dir() and saved["snapshot"].isalnum():
+        return f" The cache has that source: add --plugin {shlex.quote(str(kept / module))}"
+    return " The model does not hold that source. Ask its author, or train it again."
+
+
 def _require_its_plugins(content: dict[str, Any], name: object) -> None:
-    options, saved = content["options"], content["plugins"]
+    options = content["options"]
     added = registry.added_behind(options["method"], options["backbone"])
-    for module, source in saved.items():
+    for module, source in content["plugins"].items():
         if source["meaning"] in {each.meaning for each in added}:
             continue
-        if module not in {each.plugin for each in added}:
-            raise Refusal(f"{name} was trained by the plugin {module}. Add --plugin {module}.")
-        kept = cache_root() / "plugins" / source["snapshot"]
-        remedy = f"Give --plugin {kept / module}" if kept.is_dir() else "Put that version back"
-        raise Refusal(
-            f"{name} was trained by the plugin {module}, whose code has since changed. "
-            f"{remedy} to run the code that trained it, or train it again."
+        fault = (
+            ", whose code has since changed."
+            if module in {each.plugin for each in added}
+            else f". Add --plugin {shlex.quote(module)} if you have it."
         )
+        how = _how_to_get(content, module, name)
+        raise Refusal(f"{name} was trained by the plugin {module}{fault}{how}")
+    backbones = (*get_args(BackboneName), *registry.BACKBONES)
+    for kind, known in (("method", registry.method_names()), ("backbone", backbones)):
+        if options[kind] not in known and not options[kind].startswith(TIMM):
+            raise Refusal(
+                f"{name} needs a plugin that adds the {kind} {options[kind]!r}. The model is too "
+                "old to name or hold it. Get it from the model's author, and add --plugin MODULE."
+            )
+
+
+def extract_plugins(path: Path, folder: Path) -> list[str]:
+    """Writes out the source that a model holds, runs none of it, and returns its modules."""
+    if not path.is_file():
+        raise Refusal(f"There is no model at {path}.")
+    content = read_model(path)
+    with naming_the_damage(path):
+        saved = content.get("plugins", {})
+        held = {module: each["sources"] for module, each in saved.items() if "sources" in each}
+        if not held:
+            raise Refusal(f"{path} holds no plugin's source.")
+        write_sources({k: v for x in held.values() for k, v in as_bytes(x).items()}, folder)
+    return list(held)
 
 
 def _require_its_code(content: dict[str, Any], name: object) -> None:
@@ -122,6 +171,7 @@ def _upgraded(content: dict[str, Any]) -> dict[str, Any]:
         # Shipped methods began at 1. A plugin's model runs whichever source is loaded.
         "revision": None if options["method"] in registry.METHODS else 1,
         "plugins": {},
+        "commit": {},
     }
     return implied | content
 

@@ -1,5 +1,6 @@
 """`python -m trainers.predict`: classify new photos with a model."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -73,8 +74,17 @@ def predict(
     false_rejections: FalseRejectionsFlag = None,
     device: DeviceFlag = "auto",
     plugin: PluginFlag = None,
+    extract_plugin: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Only write out the model's plugin. It is not run."),
+    ] = None,
 ) -> None:
     """Print image,label,probability as CSV; with --evaluate, recalls and a confusion matrix."""
+    if extract_plugin:
+        if images or evaluate:
+            raise Refusal("--extract-plugin classifies nothing. Give it the model alone.")
+        _extract(model, extract_plugin)
+        return
     if bool(images) == bool(evaluate):
         raise Refusal("Give either the images to classify, or --evaluate DIR.")
     if evaluate and (out or sort):
@@ -118,6 +128,13 @@ def predict(
     if predictor.skipped:
         say(f"{counted(len(predictor.skipped), 'photo')} could not be read, as named above.")
         raise typer.Exit(FAILED)
+
+
+def _extract(model: Path, folder: Path) -> None:
+    from trainers.models import extract_plugins
+
+    flags = [x for module in extract_plugins(model, folder) for x in ("--plugin", folder / module)]
+    say(f"The source is in {folder}. If you trust it, add {shlex.join(map(str, flags))}")
 
 
 def _evaluate(

@@ -33,6 +33,13 @@ def train(
     ] = trial_folders.DEFAULT_FOLDER,
     download: DownloadFlag = True,
     plugin: PluginFlag = None,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Train afresh even if it is done, and keep nothing.")
+    ] = False,
+    threads: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=10_000, help="CPU threads.", show_default="PyTorch's"),
+    ] = None,
 ) -> None:
     """Train and test one trial, and print the result as a line of JSON.
 
@@ -42,8 +49,12 @@ def train(
         plugins.load(entry)
     keep_freed_memory()
     given = split_pairs(options or [])
+    if threads:
+        import torch
+
+        torch.set_num_threads(threads)
     try:
-        row = train_trial(given, data=data, budget=budget, out=out, download=download)
+        row = train_trial(given, data=data, budget=budget, out=out, download=download, debug=debug)
     except TrialFailed as error:
         say(f"The trial {'diverged' if isinstance(error, Diverged) else 'failed'}: {error}.")
         raise typer.Exit(FAILED) from error

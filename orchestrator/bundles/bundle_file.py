@@ -1,7 +1,8 @@
 """A bundle: a sweep's results as one small JSON file, with no images and no weights."""
 
 import json
-from dataclasses import asdict, dataclass
+import re
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, get_args
 
@@ -10,28 +11,42 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from orchestrator.manifest import Manifest, upgrade
 from orchestrator.rendering.page import to_html
 from orchestrator.tables.aggregate import compile_table, evaluations_frame
+from orchestrator.tracking.trial_facts import (
+    COMMIT_TAG,
+    DIRTY_TAG,
+    SOURCE_TAG,
+    VERSION_TAG,
+    tags_under,
+)
 from trainers.common.files import require_writable, write_text
 from trainers.common.formats import check_format
+from trainers.common.source_files import as_bytes, digest_of
 from trainers.config import Config
 from trainers.errors import Refusal
 from trainers.options import options_of
 from trainers.storage.records import EvaluationRecord
 
 # Raised when the fields of the manifest or the evaluation record change too, as it holds both.
-BUNDLE_FORMAT = 4
+# 5 added the plugins' source.
+BUNDLE_FORMAT = 5
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 FORMAT_KEY = "bundle_format"
 MOST_BYTES = 100_000_000
 TOO_LARGE = f"over {MOST_BYTES // 10**6} MB, the limit for a bundle."
 PROVENANCE = (
     *("budget", "data_fingerprint", "first_stage_trial_id", "plugin_source", "hardware"),
-    *("resumed", "version.code", "version.torch", "version.python", "mlflow.source.git.commit"),
+    *("resumed", "step_mode", "nondeterministic", COMMIT_TAG, DIRTY_TAG),
 )
 
 Id = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 # Within what MLflow takes, so that no import stops half way.
 Key = Annotated[str, Field(pattern=r"^\w[\w. :-]*(/\w[\w. :-]*)*$", max_length=250)]
 Text = Annotated[str, Field(max_length=5000)]
+
+
+def is_provenance(tag: str) -> bool:
+    """Not the remote's address, as a bundle may go to a blind review."""
+    return tag in PROVENANCE or tag.startswith((VERSION_TAG, SOURCE_TAG))
 
 
 @dataclass(frozen=True)
@@ -45,12 +60,18 @@ class SharedTrial:
     curve: dict[Annotated[int, Field(ge=0, lt=2**31)], float]
     evaluations: list[EvaluationRecord]
 
+    def plugins(self) -> dict[str, str]:
+        """The digest of each one's source, by its module."""
+        return tags_under(SOURCE_TAG, self.provenance)
+
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 @dataclass(frozen=True)
 class Bundle:
     manifest: Manifest
     trials: list[SharedTrial]
+    # Each plugin's files, by their digest. Nothing here ever runs them.
+    sources: dict[Id, dict[str, str]] = field(default_factory=dict)
 
     def records(self) -> dict[str, EvaluationRecord]:
         return {each.evaluation_id: each for trial in self.trials for each in trial.evaluations}
@@ -78,6 +99,7 @@ def write_bundle(bundle: Bundle, path: Path) -> None:
 def _check_record(record: EvaluationRecord, trial: SharedTrial) -> None:
     TypeAdapter(Id).validate_python(record.evaluation_id)
     possible = all(0 <= right <= record.queries_an_episode for right in record.correct)
+    possible &= all(0 <= right <= asked > 0 for right, asked in record.by_class.values())
     if record.trial_id != trial.trial_id or record.pictures or not possible:
         raise ValueError(f"evaluation {record.evaluation_id} is not one that a trial can give")
     for name, declared in options_of(Config).items():
@@ -95,8 +117,13 @@ def _check(bundle: Bundle) -> None:
         # Results are written to files of these names.
         if Path(name).name != name or name in ("", "..") or "\0" in name:
             raise ValueError(f"{name!r} cannot name a file")
+    for stated, files in bundle.sources.items():
+        if digest_of(as_bytes(files)) != stated:
+            raise ValueError(f"the source {stated} is not the one that its trials ran")
     for trial in bundle.trials:
-        if strange := trial.provenance.keys() - PROVENANCE:
+        if not all(re.fullmatch(r"\w[\w -]*(\.\w[\w -]*)*", x) for x in trial.plugins()):
+            raise ValueError(f"a plugin of trial {trial.trial_id} has no module's name")
+        if strange := [key for key in trial.provenance if not is_provenance(key)]:
             raise ValueError(f"trial {trial.trial_id} has the unknown key {min(strange)!r}")
         for record in trial.evaluations:
             _check_record(record, trial)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from mlflow.entities import Metric, Param, Run
 
-from orchestrator.bundles.bundle_file import PROVENANCE, Bundle, SharedTrial
+from orchestrator.bundles.bundle_file import Bundle, SharedTrial, is_provenance
 from orchestrator.bundles.paths import without_paths
 from orchestrator.manifest import Manifest
 from orchestrator.tracking.mlflow_store import (
@@ -21,14 +21,13 @@ from orchestrator.tracking.mlflow_store import (
     long_tags,
     with_earlier_stages,
 )
+from orchestrator.tracking.plugin_sources import log_sources, read_sources
 from orchestrator.tracking.sweep_runs import adopt_manifest
-from trainers.explain.kinds import SCORES
+from orchestrator.tracking.trial_facts import is_a_figure
+from trainers.common.source_files import as_bytes, as_text, digest_of
+from trainers.common.words import listed, say
 
 CURVE = "val_accuracy"
-FIGURES = {
-    *("best_step", "best_val_accuracy", "train_seconds"),
-    *("test_accuracy", "test_ci95", "test_seconds", *SCORES),
-}
 NEW, EXTENDED, KNOWN = "new", "with new evaluations", "already here"
 KEPT = "left out for this store's own training"
 BUSY = "left out while RUNNING here (if that sweep is dead, delete those runs and repeat this)"
@@ -41,11 +40,27 @@ def _shared(run: Run, store: MlflowStore) -> SharedTrial:
         tags[TRIAL_TAG],
         run.info.run_name,
         dict(sorted(run.data.params.items())),
-        {key: tags[key] for key in PROVENANCE if key in tags},
-        {k: v for k, v in sorted(run.data.metrics.items()) if k.partition(".")[0] in FIGURES},
+        {key: tags[key] for key in sorted(tags) if is_provenance(key)},
+        {k: v for k, v in sorted(run.data.metrics.items()) if is_a_figure(k)},
         dict(sorted((point.step, point.value) for point in history)),
         [replace(each, pictures=[]) for each in records],
     )
+
+
+def _sources(
+    trials: list[SharedTrial], runs: dict[str, Run], store: MlflowStore
+) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
+    modules = {}
+    for trial in trials:
+        for module, stated in trial.plugins().items():
+            modules[stated] = module
+            if stated not in found:
+                files = read_sources(store, runs[trial.trial_id].info, module)
+                found |= {stated: as_text(files)} if digest_of(files) == stated else {}
+    if lost := sorted({modules[each] for each in modules.keys() - found.keys()}):
+        say(f"The bundle lacks the source of {listed(lost)}, as the runs' artifacts do.")
+    return found
 
 
 def bundle_of(manifest: Manifest, store: MlflowStore) -> Bundle:
@@ -58,7 +73,9 @@ def bundle_of(manifest: Manifest, store: MlflowStore) -> Bundle:
         if any(each.evaluation_id in wanted for each in evaluations_in(run))
     }
     used = with_earlier_stages(used, runs) & runs.keys()
-    return without_paths(Bundle(manifest, [_shared(runs[each], store) for each in sorted(used)]))
+    trials = [_shared(runs[each], store) for each in sorted(used)]
+    # Added afterwards, since a path in a plugin is part of its code.
+    return replace(without_paths(Bundle(manifest, trials)), sources=_sources(trials, runs, store))
 
 
 def _record(trial: SharedTrial, run: Run, store: MlflowStore) -> None:
@@ -77,7 +94,7 @@ def _record(trial: SharedTrial, run: Run, store: MlflowStore) -> None:
     client.set_tag(run_id, TRAINED_TAG, "true")
 
 
-def _merge_trial(trial: SharedTrial, run: Run | None, store: MlflowStore) -> str:
+def _merge_trial(trial: SharedTrial, run: Run | None, bundle: Bundle, store: MlflowStore) -> str:
     if run and TRAINED_TAG in run.data.tags:
         # One id trained twice gives two models, whose scores must not share a run.
         if run.data.metrics.get("train_seconds") != trial.figures.get("train_seconds"):
@@ -92,7 +109,11 @@ def _merge_trial(trial: SharedTrial, run: Run | None, store: MlflowStore) -> str
         store.client.delete_run(run.info.run_id)
     tags = trial.provenance | {TRIAL_TAG: trial.trial_id, IMPORTED_TAG: "true"}
     name = trial.name[:NAME_LENGTH]
-    _record(trial, store.client.create_run(store.experiment_id(TRIALS), None, tags, name), store)
+    created = store.client.create_run(store.experiment_id(TRIALS), None, tags, name)
+    for module, stated in trial.plugins().items():
+        if stated in bundle.sources:
+            log_sources(store, created.info.run_id, module, as_bytes(bundle.sources[stated]))
+    _record(trial, created, store)
     return NEW
 
 
@@ -102,6 +123,8 @@ def merge(bundle: Bundle, store: MlflowStore) -> Counter[str]:
     with store.lock():
         runs = store.runs_by_trial()
         trials = {trial.trial_id: trial for trial in bundle.trials}
-        outcomes = Counter(_merge_trial(each, runs.get(key), store) for key, each in trials.items())
+        outcomes = Counter(
+            _merge_trial(each, runs.get(key), bundle, store) for key, each in trials.items()
+        )
         adopt_manifest(store, bundle.manifest)
     return outcomes

@@ -24,6 +24,7 @@ def _paths(bundle: Bundle) -> Iterator[str]:
     everywhere: list[Mapping[str, object]] = [
         *(each for table in tables for each in (table.overrides, table.own_options or {})),
         *(cell.options for table in tables for cell in table.cells),
+        *(x.tuning.winner for table in tables for x in table.cells if x.tuning),
         *(trial.options for trial in trials),
         *(record.options for trial in trials for record in trial.evaluations),
         # A label has a path as it was typed, and the options have an init as an absolute one.

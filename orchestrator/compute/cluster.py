@@ -1,6 +1,7 @@
 """Starting a local Ray or joining a cluster, and whether a trial can ever be placed on it."""
 
 import logging
+import os
 import signal
 import socket
 import sys
@@ -51,7 +52,7 @@ def _open_session() -> str | None:
 def _joined(address: str) -> Iterator[None]:
     import ray
 
-    handler = signal.getsignal(signal.SIGTERM)
+    handler, debugger = signal.getsignal(signal.SIGTERM), os.environ.get("PYTHONBREAKPOINT", "")
     try:
         try:
             ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
@@ -60,6 +61,8 @@ def _joined(address: str) -> Iterator[None]:
         finally:
             # ray.init has put in its own, which would abort the driver.
             signal.signal(signal.SIGTERM, handler)
+            # And a debugger that ignores every later breakpoint() of a notebook.
+            os.environ["PYTHONBREAKPOINT"] = debugger
         yield
     finally:
         ray.shutdown()

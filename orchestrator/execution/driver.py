@@ -1,8 +1,10 @@
 """Carrying out a plan: run what is missing, and record what comes back."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from rich.console import Console
 
@@ -17,9 +19,10 @@ from orchestrator.planning.plan import Plan, trials_of
 from orchestrator.runners.jobs import Event, Job, group_jobs
 from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.outbox import Outbox
-from orchestrator.tracking.run_names import trial_name
+from orchestrator.tracking.run_names import labels_by_trial, trial_name
 from orchestrator.tracking.table_tags import tags_by_trial
 from orchestrator.tracking.tracker import Tracker
+from trainers import plugins
 from trainers.common.words import counted, duration, say
 from trainers.config import Config
 from trainers.data.catalog import Catalog
@@ -50,13 +53,17 @@ def runner_for(
 
 
 class Driver:
-    def __init__(self, plan: Plan, store: MlflowStore, storage: Storage) -> None:
+    def __init__(
+        self, plan: Plan, store: MlflowStore, storage: Storage, files: Iterable[Path] = ()
+    ) -> None:
+        """`files` are the user's own sweep files."""
         self.plan = plan
+        self.files = list(files)
         self.storage = storage
-        self.tracker = Tracker(store, plan.budget, tags_by_trial(plan))
+        self.tracker = Tracker(store, plan.budget, tags_by_trial(plan), labels_by_trial(plan))
         self.trials = {trial.id: trial for trial in trials_of(plan.evaluations)}
         self.names = {key: trial_name(trial, plan.budget) for key, trial in self.trials.items()}
-        # The first line of the reason, by trial id.
+        # The first line of the reason and the command that debugs it, by trial id.
         self.failures: dict[str, str] = {}
 
     @cached_property
@@ -111,10 +118,12 @@ class Driver:
         again.begin({trial.id for trial in self.plan.redo})
         plain = [each for each in backlog.to_score if each.trial.id not in again.staged]
         staged = [each for each in backlog.to_score if each.trial.id in again.staged]
+        like = Job([], self.plan.data, self.storage, launch.cpus, limits.deadline)
+        like = replace(like, budget=self.plan.budget, commit=plugins.users_commit(self.files))
         jobs = [
             job
             for work, storage in ((plain, again.storage), (staged, again.staging))
-            for job in group_jobs(work, self.plan.data, storage, launch.cpus, limits.deadline)
+            for job in group_jobs(work, replace(like, storage=storage))
         ]
         outbox = Outbox(self.tracker.store)
         outbox.post(on_start)
@@ -125,6 +134,8 @@ class Driver:
             if not is_staged:
                 outbox.post(lambda: self._record(event, plain))
             elif event.point is None:
+                if event.error:
+                    outbox.post(lambda: self.transfers.record_failed_redo(trial, again.staging))
                 outbox.post(lambda: again.settle(trial.chain[0].id))
 
         try:
@@ -141,7 +152,7 @@ class Driver:
         if event.point is not None:
             progress.advance(trial.id, int(event.point.get("step", 0)))
         elif event.error:
-            self.failures[trial.id] = event.error.splitlines()[0]
+            self.failures[trial.id] = event.account
             for each in (x for x in trials_of(backlog.to_score) if trial.id in x.chain_ids):
                 reason = self.failures.get(each.id, "its first stage failed")
                 progress.end(each.id, f"FAILED: {reason}", failed=True)
@@ -151,9 +162,7 @@ class Driver:
 
     def _record(self, event: Event, evaluations: list[Evaluation]) -> None:
         trial = self.trials[event.trial_id]
-        if event.point is not None:
-            self.tracker.log_points(trial, [event.point] if event.point else [])
-        elif event.error:
-            self.tracker.log_failure(trial, event.error)
+        if event.point is not None or event.error:
+            self.transfers.record_news(trial, event)
         else:
             self.transfers.record([x for x in evaluations if trial.id in x.trial.chain_ids])

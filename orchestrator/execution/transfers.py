@@ -2,16 +2,19 @@
 
 import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlflow.exceptions import MlflowException
 
 from orchestrator.planning.plan import trials_of
+from orchestrator.runners.jobs import Event
 from orchestrator.tracking.tracker import Tracker
+from trainers.common.commits import Commit
 from trainers.errors import StorageFault
 from trainers.storage.identity import Evaluation, Trial
-from trainers.storage.trial_folders import Storage
+from trainers.storage.trial_folders import OUTPUT, Storage
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,37 @@ class Transfers:
             contents[path.name] = content
         return contents
 
+    def _output(self, trial: Trial) -> dict[str, bytes]:
+        output = self.storage.files.read(self.storage.output(trial))
+        return {OUTPUT: output} if output else {}
+
     def record_training(self, trial: Trial) -> None:
         """If the storage holds it and MLflow does not."""
         if trial.id not in self.tracker.runs.trained and (record := self.storage.training(trial)):
-            self.tracker.log_training(trial, record, self._read(self._training_files(trial)))
+            files = self._read(self._training_files(trial)) | self._output(trial)
+            self.tracker.log_training(trial, record, files)
+
+    def record_news(self, trial: Trial, event: Event) -> None:
+        """Of its training."""
+        if event.error:
+            self.tracker.log_failure(trial, event.error, event.command)
+            self.tracker.log_files(trial, self._output(trial))
+        elif event.point is None:
+            self.record_training(trial)
+        elif event.point:
+            self.tracker.log_points(trial, [event.point])
+        else:
+            self.tracker.log_start(trial, event.hardware, Commit.stored(event.commit))
+
+    def record_stopped(self, trial: Trial) -> None:
+        """Of a trial that a search gave up."""
+        self.tracker.log_stopped(trial)
+        self.tracker.log_files(trial, self._output(trial))
+
+    def record_failed_redo(self, trial: Trial, staging: Storage) -> None:
+        """Beside the old result, which stands."""
+        if output := staging.files.read(staging.output(trial)):
+            self.tracker.log_files(trial, {f"failed-redo-{OUTPUT}": output})
 
     def record(self, evaluations: Sequence[Evaluation]) -> None:
         """Whatever the storage holds of these and their stages, and MLflow does not."""
@@ -70,7 +100,7 @@ class Transfers:
             if trial.id in tracker.runs.trained and evaluation.id not in tracker.runs.evaluated:
                 pictures = (storage.folder(trial) / name for name in record.pictures)
                 kept = self._read(filter(storage.files.exists, pictures))
-                tracker.log_evaluation(evaluation, record, kept)
+                tracker.log_evaluation(evaluation, record, kept | self._output(trial))
 
     def restore(self, trial: Trial) -> bool:
         """Puts a recorded trial's model back in the storage, if MLflow still has it."""
@@ -84,4 +114,9 @@ class Transfers:
                     client.get_run(run_id)  # Raises if it is the server that is gone.
                     return False
                 self.storage.files.write(path, Path(copy).read_bytes())
+            # What it prints from now on goes after this, and then replaces it in MLflow.
+            with suppress(MlflowException, OSError):
+                if not self._output(trial):
+                    copy = client.download_artifacts(run_id, OUTPUT, folder)
+                    self.storage.files.write(self.storage.output(trial), Path(copy).read_bytes())
         return True

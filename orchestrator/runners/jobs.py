@@ -1,18 +1,24 @@
 """What is left to do, grouped into the jobs that workers run."""
 
 import math
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from orchestrator.runners.unattended import never_wait
 from trainers import plugins
+from trainers.common.commits import Commit
 from trainers.methods import make_config
 from trainers.options import Value
 from trainers.storage.identity import Evaluation
 from trainers.storage.records import Point
 from trainers.storage.trial_folders import Storage
+
+# Tells a job that was sent from one that was only copied.
+THIS_PROCESS = uuid.uuid4().hex
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,10 @@ class Job:
     gpus: float = 0
     # The id of the Ray node that has the data, for workers that lack it.
     lender: str | None = None
+    # For the command that runs a trial again.
+    budget: str = "paper"
+    # Of the user's own repository.
+    commit: Commit | None = None
 
     @property
     def is_timed(self) -> bool:
@@ -44,12 +54,18 @@ class Job:
             (x.config.values(), x.fingerprint, x.test_fingerprint) for x in self.evaluations
         ]
         rest = [getattr(self, each.name) for each in fields(self)[1:]]
-        return _rebuilt, (plugins.installed(), described, *rest)
+        return _rebuilt, (THIS_PROCESS, plugins.installed(), described, *rest)
 
 
 def _rebuilt(
-    needed: list[plugins.Plugin], described: list[tuple[dict[str, Value], str, str]], *rest: Any
+    sender: str,
+    needed: list[plugins.Plugin],
+    described: list[tuple[dict[str, Value], str, str]],
+    *rest: Any,
 ) -> Job:
+    if sender != THIS_PROCESS:
+        # Here, as this is the first that any kind of worker sees of a plugin.
+        never_wait()
     for plugin in needed:
         plugins.install(plugin)
     return Job([Evaluation(make_config(options), *data) for options, *data in described], *rest)
@@ -71,12 +87,21 @@ class Event:
     warning: str | None = None
     # Its share of a GPU was too small, and its job has ended so as to get a larger one.
     outgrew_its_share: bool = False
+    # With an error or a warning: what runs the trial again, for debugging.
+    command: str = ""
+    # With the empty point: what it runs on, and the fields of the job's commit.
+    hardware: str = ""
+    commit: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def account(self) -> str:
+        """Of its error or its warning, for a person."""
+        first_line = (self.error or self.warning or "").partition("\n")[0]
+        return first_line + (f"\n  To debug it: {self.command}" if self.command else "")
 
 
-def group_jobs(
-    evaluations: Iterable[Evaluation], data: Path, storage: Storage, threads: int, deadline: float
-) -> list[Job]:
+def group_jobs(evaluations: Iterable[Evaluation], like: Job) -> list[Job]:
     groups = defaultdict(list)
     for evaluation in evaluations:
         groups[evaluation.trial.chain[0].id].append(evaluation)
-    return [Job(group, data, storage, threads, deadline) for group in groups.values()]
+    return [replace(like, evaluations=group) for group in groups.values()]

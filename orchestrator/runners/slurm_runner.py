@@ -15,7 +15,7 @@ from orchestrator.compute import slurm
 from orchestrator.compute.deadlines import GRACE_SECONDS, Limits
 from orchestrator.runners.jobs import Event, Job
 from orchestrator.runners.slurm_job import News, SlurmJob
-from orchestrator.runners.worker import unfinished
+from orchestrator.runners.worker import deaths, unfinished
 from orchestrator.stopping import Stopped
 from trainers.common.digests import digest
 from trainers.common.words import counted, say
@@ -95,7 +95,7 @@ class _Submitter:
                 raise Stopped(str(event.error))
             if event.warning and event.warning not in self.warned:
                 self.warned.add(event.warning)
-                say(f"Warning: {event.warning}")
+                say(f"Warning: {event.account}")
             # An earlier command's failures are tried again.
             stale = event.error and not watched.submitted
             if event.trial_id in ours and not (event.warning or event.paused or stale):
@@ -113,7 +113,7 @@ class _Submitter:
             "its Slurm job kept dying, perhaps for lack of memory or, if timed, of time; see "
             f"{watched.submitted.paths.stdout}"
         )
-        left = [x for x in unfinished(watched.job, reason) if x.trial_id not in self.failed]
+        left = [x for x in deaths(watched.job, reason) if x.trial_id not in self.failed]
         watched.gone_at = watched.gone_at or time.monotonic()
         if not left or time.monotonic() - watched.gone_at < SETTLING_SECONDS:
             return not left
@@ -170,7 +170,7 @@ def _await_the_end(waiting: list[_Watched], submitter: _Submitter, limits: Limit
         for each in [x for x in waiting if queued is not None and x.name not in ours]:
             if overdue > 0:
                 break
-            if submitter.is_over(each) if each.submitted else not unfinished(each.job, ""):
+            if submitter.is_over(each) if each.submitted else not unfinished(each.job):
                 waiting.remove(each)
             elif not each.submitted and room > 0:
                 room = room - 1 if submitter.submit(each, alone=room == MOST_QUEUED) else 0

@@ -14,7 +14,7 @@ from orchestrator.compute.deadlines import GRACE_SECONDS
 from orchestrator.compute.nodes import nodes_up
 from orchestrator.runners.gpu_shares import with_a_larger_share
 from orchestrator.runners.jobs import Event, Job
-from orchestrator.runners.worker import unfinished
+from orchestrator.runners.worker import deaths
 from orchestrator.stopping import Stopped
 from trainers.common.words import say
 from trainers.errors import StorageFault
@@ -71,7 +71,7 @@ class Relay(tune.Callback):
             self.stop(Stopped(str(event.error)))
         elif event.warning:
             if event.warning not in self.warned:
-                say(f"Warning: {event.warning}")
+                say(f"Warning: {event.account}")
             self.warned.add(event.warning)
         else:
             step = math.inf if event.point is None else event.point.get("step", 0)
@@ -103,7 +103,7 @@ class Relay(tune.Callback):
             return
         reason = "its worker kept dying, perhaps for lack of memory; raise --cpus-per-trial"
         try:
-            for event in unfinished(job, f"{reason}\n{trial.get_error()}"):
+            for event in deaths(job, f"{reason}\n{trial.get_error()}"):
                 self.handle(event)
         except StorageFault as fault:
             self.stop(Stopped(str(fault)))

@@ -3,16 +3,28 @@
 import socket
 import time
 import traceback
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 from orchestrator.compute.idle_check import alone
+from orchestrator.runners.debug_command import debug_command
 from orchestrator.runners.gpu_shares import CONTEXT_BYTES
 from orchestrator.runners.jobs import Event, Job
 from orchestrator.runners.remote_data import catalog_for
+from orchestrator.runners.unattended import keeping_output, passing_breakpoints
 from trainers.device.malloc import keep_freed_memory
-from trainers.errors import DiskFull, Diverged, OutOfMemory, Paused, Refusal, StorageFault
+from trainers.errors import (
+    DiskFull,
+    Diverged,
+    OutOfMemory,
+    Paused,
+    Refusal,
+    StorageFault,
+    TrialFailed,
+)
+from trainers.plugins import blame
 from trainers.storage.identity import Evaluation, Trial
 from trainers.storage.records import Point
 
@@ -36,7 +48,7 @@ def run_job(job: Job, send: Send) -> None:
             # News, not a crash: crashes are tried again, and this would only happen again.
             trial = job.storage.first_untrained(evaluation.trial)
             failed |= {trial.id} if trial else set()
-            send(news := failure((trial or evaluation.trial).id, error, job))
+            send(news := failure((trial or evaluation.trial).id, error, job, evaluation))
             if news.outgrew_its_share:
                 return
 
@@ -67,6 +79,36 @@ def make_trainer(evaluation: Evaluation, job: Job) -> "Trainer":
     )
 
 
+def _attended(trainer: "Trainer", evaluation: Evaluation, job: Job, send: Send) -> "Trainer":
+    import torch
+
+    from trainers.device.detection import describe
+
+    def begin(trial: Trial) -> None:
+        commit = asdict(job.commit) if job.commit else {}
+        send(Event(trial.id, point={}, hardware=describe(trainer.device), commit=commit))
+
+    def warn(frame: traceback.FrameSummary) -> None:
+        # Asking after an encoder's options may build it, and so draw numbers.
+        with torch.random.fork_rng(devices=[]):
+            command = debug_command(evaluation, job)
+        warning = f"a worker cannot stop at breakpoint() ({blame.place(frame, job.here)})."
+        send(Event(evaluation.trial.id, warning=f"{warning} It goes on.", command=command))
+
+    @contextmanager
+    def attending(trial: Trial) -> Iterator[None]:
+        try:
+            with keeping_output(job.storage, trial), passing_breakpoints(warn):
+                yield
+        except SystemExit as error:
+            # Tune and submitit end a job so too.
+            if blame.raised_by_a_plugin(error):
+                raise TrialFailed(blame.with_its_place(error, job.here)) from error
+            raise
+
+    return replace(trainer, commit=job.commit, begin=begin, attending=attending)
+
+
 def trial_trainer(evaluation: Evaluation, job: Job, send: Send) -> "Trainer":
     mind_the_deadline(job)
     trainer = make_trainer(evaluation, job)
@@ -76,7 +118,7 @@ def trial_trainer(evaluation: Evaluation, job: Job, send: Send) -> "Trainer":
             "CPU. `python -m trainers.doctor` there says why. --set device=cuda refuses this."
         )
         send(Event(evaluation.trial.id, warning=warning))
-    return trainer
+    return _attended(trainer, evaluation, job, send)
 
 
 def mind_the_deadline(job: Job) -> None:
@@ -91,24 +133,33 @@ def _complete(evaluation: Evaluation, job: Job, send: Send) -> None:
 
     trainer = replace(trial_trainer(evaluation, job, send), report=report)
     for trial in evaluation.trial.chain:
-        if not job.storage.training(trial):
-            send(Event(trial.id, point={}))
-            trainer.train(trial)
+        trainer.train(trial)
         send(Event(trial.id))
     trainer.evaluate(evaluation)
     send(Event(evaluation.trial.id))
 
 
-def failure(trial_id: str, error: Exception, job: Job) -> Event:
+def failure(
+    trial_id: str, error: Exception, job: Job, evaluation: Evaluation | None = None
+) -> Event:
+    """`evaluation` is the one that met it, if that is not the job's first."""
     if isinstance(error, OutOfMemory) and 0 < job.gpus < 1:
         return Event(trial_id, outgrew_its_share=True)
-    if isinstance(error, Diverged | OutOfMemory | Refusal | StorageFault):
-        diverged, full = isinstance(error, Diverged), isinstance(error, DiskFull)
-        return Event(trial_id, error=str(error), diverged=diverged, stops_the_sweep=full)
-    return Event(trial_id, error=f"{type(error).__name__}: {error}\n{traceback.format_exc()}")
+    if isinstance(error, StorageFault):
+        return Event(trial_id, error=str(error), stops_the_sweep=isinstance(error, DiskFull))
+    command = debug_command(evaluation or job.evaluations[0], job)
+    if isinstance(error, TrialFailed | Refusal):
+        diverged = isinstance(error, Diverged)
+        return Event(trial_id, error=str(error), diverged=diverged, command=command)
+    reason = f"{blame.with_its_place(error, job.here)}\n{traceback.format_exc()}"
+    return Event(trial_id, error=reason, command=command)
 
 
-def unfinished(job: Job, reason: str) -> list[Event]:
+def unfinished(job: Job) -> list[Evaluation]:
+    return [each for each in job.evaluations if not job.storage.evaluation(each)]
+
+
+def deaths(job: Job, reason: str) -> list[Event]:
     """The failures of a job whose worker is gone for good."""
-    left = (each.trial for each in job.evaluations if not job.storage.evaluation(each))
-    return [Event((job.storage.first_untrained(each) or each).id, error=reason) for each in left]
+    stages = {job.storage.first_untrained(x.trial) or x.trial: x for x in unfinished(job)}
+    return [Event(x.id, error=reason, command=debug_command(stages[x], job)) for x in stages]

@@ -53,7 +53,7 @@ FIRST_STAGE_TAG = "first_stage_trial_id"
 PLUGIN_TAG = "plugin_source"
 TRAINED_TAG = "trained"
 ERROR_TAG = "error"
-# On a run that came from a bundle, and so has no artifacts.
+# On a run that came from a bundle, and so has no model.
 IMPORTED_TAG = "imported"
 # On a run whose trial is being trained again. The run stands until its successor is whole.
 REDO_TAG = "redo"

@@ -1,13 +1,22 @@
 """Names that a person can read, for trials and for their scores."""
 
 import re
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+from orchestrator.manifest import TableManifest
+from orchestrator.planning.plan import Plan
+from orchestrator.tracking.mlflow_store import NAME_LENGTH
+from orchestrator.tracking.table_tags import SEPARATOR
 from trainers.options import Role, options_of, show
 from trainers.storage.identity import Evaluation, Trial
 from trainers.training.budgets import load_budget
 
+NAME_TAG = "mlflow.runName"
+# The name that a sweep last gave the run. One that has another was renamed by its user.
+GIVEN_NAME_TAG = "given_name"
 ID_SHOWN = 4
 ALWAYS_NAMED = ("method", "dataset", "backbone", "shots")
 
@@ -30,13 +39,63 @@ def trial_name(trial: Trial, budget: str) -> str:
     return f"{' '.join(words)} ({budget})"
 
 
-def run_name(trial: Trial, budget: str) -> str:
-    """MLflow's list shows some 25 characters, so it starts with the id, and is kept short."""
+def _short_name(trial: Trial, budget: str) -> str:
     name = trial_name(trial, budget)
     for key, declared in options_of(type(trial.config)).items():
         if get_origin(declared.kind) is Literal and "yes" not in get_args(declared.kind):
             name = name.replace(f" {key}=", " ")
-    return f"{trial.id[:ID_SHOWN]} {name}"
+    return name
+
+
+def run_name(trial: Trial, budget: str, label: str = "") -> str:
+    """MLflow's list shows some 25 characters, so `label`, which sets it apart, comes first."""
+    name = f"{_short_name(trial, budget)} {trial.id[:ID_SHOWN]}"
+    return (f"{label}: {name}" if label else name)[:NAME_LENGTH]
+
+
+def is_ours_to_rename(tags: Mapping[str, str], trial: Trial, budget: str) -> bool:
+    if GIVEN_NAME_TAG in tags:
+        return tags[GIVEN_NAME_TAG] == tags.get(NAME_TAG)
+    released = trial_name(trial, budget), f"{trial.id[:ID_SHOWN]} {_short_name(trial, budget)}"
+    return tags.get(NAME_TAG) in {each[:NAME_LENGTH] for each in released}
+
+
+def _as_a_stage(stage: Trial, of: str) -> str:
+    return f"Stage {len(stage.chain)} of {of}" if stage.parent else f"First stage of {of}"
+
+
+def chain_labels(trial: Trial, label: str) -> dict[str, str]:
+    return {each.id: _as_a_stage(each, label) for each in trial.chain[:-1]} | {trial.id: label}
+
+
+def _labels_in(table: TableManifest, trials: Mapping[str, Trial]) -> dict[str, str]:
+    """`trials` are by their evaluations' ids."""
+    # The row, the column and the seed of each place that a trial fills, or is a stage of.
+    fills: dict[Trial, list[tuple[str, str, str]]] = defaultdict(list)
+    leads_to: dict[Trial, list[tuple[str, str, str]]] = defaultdict(list)
+    for cell in table.cells:
+        for trial in (trials[each] for each in cell.evaluations if each and each in trials):
+            fills[trial].append(place := (cell.row, cell.column, f"seed {trial.config.seed}"))
+            for stage in trial.chain[:-1]:
+                leads_to[stage].append(place)
+    every = [set(axis) for axis in zip(*(x for each in fills.values() for x in each), strict=True)]
+
+    def words(places: list[tuple[str, str, str]]) -> str:
+        """Without what the whole table has in common."""
+        own = [dict.fromkeys(axis) for axis in zip(*places, strict=True)]
+        apart = [x for x, whole in zip(own, every, strict=True) if x.keys() != whole] or own[:1]
+        return ", ".join(SEPARATOR.join(each) for each in apart) or table.name
+
+    labels = {stage.id: _as_a_stage(stage, words(places)) for stage, places in leads_to.items()}
+    also = {stage.id: ", and a first stage" for stage in leads_to}
+    return labels | {x.id: words(places) + also.get(x.id, "") for x, places in fills.items()}
+
+
+def labels_by_trial(plan: Plan) -> dict[str, str]:
+    """What sets each apart, in the first table that uses it."""
+    trials = {each.id: each.trial for each in plan.evaluations}
+    tables = (_labels_in(table, trials) for table in reversed(plan.manifest.tables))
+    return {key: label for labels in tables for key, label in labels.items()}
 
 
 def metric_suffix(evaluation: Evaluation) -> str:

@@ -15,10 +15,10 @@ from orchestrator.tracking.mlflow_store import (
     ERROR_TAG,
     EVALUATION_TAG,
     FIRST_STAGE_TAG,
-    NAME_LENGTH,
     PLUGIN_TAG,
     REDO_TAG,
     REPLACED_TAG,
+    TAG_LENGTH,
     TRAINED_TAG,
     TRIAL_TAG,
     TRIALS,
@@ -26,16 +26,43 @@ from orchestrator.tracking.mlflow_store import (
     evaluations_in,
     long_tags,
 )
-from orchestrator.tracking.run_names import metric_suffix, run_name, trial_name
-from orchestrator.tracking.served_model import MODEL_TAG, is_among, log_model, withdraw_model
+from orchestrator.tracking.plugin_sources import log_sources
+from orchestrator.tracking.run_names import (
+    GIVEN_NAME_TAG,
+    NAME_TAG,
+    chain_labels,
+    is_ours_to_rename,
+    metric_suffix,
+    run_name,
+)
+from orchestrator.tracking.served_model import (
+    MODEL_TAG,
+    describe_model,
+    is_among,
+    log_model,
+    withdraw_model,
+)
 from orchestrator.tracking.table_tags import merged, uses_among
+from orchestrator.tracking.trial_facts import (
+    COMMIT_TAG,
+    DIRTY_TAG,
+    REMOTE_TAG,
+    SOURCE_TAG,
+    STOPPED_TAG,
+    VERSION_TAG,
+    commit_tags,
+)
 from orchestrator.tracking.trial_runs import TrialRuns
+from trainers import plugins
+from trainers.common.commits import Commit
+from trainers.common.digests import digest
 from trainers.options import Role, show
 from trainers.storage.identity import Evaluation, Trial
 from trainers.storage.records import EvaluationRecord, Point, TrainingRecord
 
-NAME_TAG = "mlflow.runName"
-STOPPED_TAG = "stopped_early"
+DEBUG_TAG = "debug_command"
+# A digest of the evaluations whose figures the run's logged model has.
+DESCRIBED_TAG = "model_described"
 # A batch costs MLflow about as much as one point, and a quick trial's points would queue up.
 SECONDS_BETWEEN_BATCHES = 5
 
@@ -64,7 +91,7 @@ class _Curve:
     sent_at: float = field(default_factory=time.monotonic)
 
     def add(self, points: Iterable[Point]) -> None:
-        for point in points:
+        for point in filter(None, points):
             if (step := int(point["step"])) not in self.steps:
                 self.steps.add(step)
                 self.unsent += [each for each in _metrics(point, step) if each.key != "step"]
@@ -72,13 +99,24 @@ class _Curve:
 
 class Tracker:
     def __init__(
-        self, store: MlflowStore, budget: str, uses: Mapping[str, dict[str, str]] | None = None
+        self,
+        store: MlflowStore,
+        budget: str,
+        uses: Mapping[str, dict[str, str]] | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> None:
-        """`uses` holds each trial's tags for the tables that use it."""
-        self.store, self.uses = store, uses or {}
+        """By trial id: its tags for the tables that use it, and what sets it apart in them."""
+        self.store, self.uses, self.labels = store, uses or {}, dict(labels or {})
         self.budget = budget
         self.runs = TrialRuns(store)
         self.running: dict[str, _Curve] = {}
+
+    def introduce(self, trial: Trial, label: str) -> None:
+        """Before its run is made, for a trial that is in no table."""
+        self.labels |= chain_labels(trial, label) | self.labels
+
+    def _name(self, trial: Trial) -> str:
+        return run_name(trial, self.budget, self.labels.get(trial.id, ""))
 
     def _run_id(self, trial: Trial) -> str:
         if trial.id not in self.runs.run_ids:
@@ -99,15 +137,44 @@ class Tracker:
             FIRST_STAGE_TAG: trial.parent.id if trial.parent else None,
             PLUGIN_TAG: " ".join(trial.plugins),
             "mlflow.source.name": "orchestrator.sweep",
-            "mlflow.source.git.commit": git_commit(),
+            f"{VERSION_TAG}commit": git_commit(),
+            GIVEN_NAME_TAG: (name := self._name(trial)),
             **(earlier_uses or {}),
             **merged(earlier_uses or {}, self.uses.get(trial.id, {})),
         }
         return self.store.client.create_run(
             self.store.experiment_id(TRIALS),
             tags={key: value for key, value in tags.items() if value},
-            run_name=run_name(trial, self.budget)[:NAME_LENGTH],
+            run_name=name,
         )
+
+    def _set_tags(self, trial: Trial, tags: Mapping[str, str]) -> None:
+        held = self.runs.tags[trial.id]
+        if new := {key: value for key, value in tags.items() if value and value != held.get(key)}:
+            self.store.client.log_batch(self._run_id(trial), tags=[RunTag(*x) for x in new.items()])
+            held |= new
+
+    def _log_origin(self, trial: Trial, commit: Commit | None, tags: Mapping[str, str]) -> None:
+        """In place of an earlier attempt's."""
+        held, wanted = self.runs.tags[trial.id], commit_tags(commit)
+        for outdated in {COMMIT_TAG, DIRTY_TAG, REMOTE_TAG} & held.keys() - wanted.keys():
+            self.store.client.delete_tag(self._run_id(trial), outdated)
+            del held[outdated]
+        self._set_tags(trial, {**wanted, **tags})
+        self._log_sources(trial)
+
+    def _log_sources(self, trial: Trial) -> None:
+        for plugin in plugins.behind(*trial.config.every_stage):
+            held = self.runs.tags[trial.id].get(tag := SOURCE_TAG + plugin.module)
+            # A finished run keeps the comments and the line numbers that it ran with.
+            if not held or (held != plugin.digest and trial.id not in self.runs.trained):
+                log_sources(self.store, self._run_id(trial), plugin.module, plugin.sources)
+                self._set_tags(trial, {tag: plugin.digest})
+
+    def log_start(self, trial: Trial, hardware: str, commit: Commit | None) -> None:
+        self.log_points(trial, [])
+        if trial.id not in self.runs.trained:
+            self._log_origin(trial, commit, {"hardware": hardware})
 
     def log_points(self, trial: Trial, points: Iterable[Point]) -> None:
         """Skips steps that are already there, which a restart sends again."""
@@ -161,9 +228,10 @@ class Tracker:
         self.store.client.set_terminated(self.runs.run_ids[trial_id], status)
         del self.running[trial_id]
 
-    def _log_files(self, run_id: str, files: Mapping[str, bytes]) -> None:
+    def log_files(self, trial: Trial, files: Mapping[str, bytes]) -> None:
+        run_id = self.runs.run_ids.get(trial.id)
         with tempfile.TemporaryDirectory() as folder:
-            for name, content in files.items():
+            for name, content in files.items() if run_id else ():
                 Path(folder, name).write_bytes(content)
                 self.store.client.log_artifact(run_id, str(Path(folder, name)))
 
@@ -175,7 +243,7 @@ class Tracker:
             self.refresh(trial.id)
             run_id = self._run_id(trial)
             if trial.id not in self.runs.trained:
-                self._log_files(run_id, files)
+                self.log_files(trial, files)
                 self._log_training(trial, run_id, record)
 
     def _log_training(self, trial: Trial, run_id: str, record: TrainingRecord) -> None:
@@ -184,14 +252,16 @@ class Tracker:
         # Afresh, as another sweep may have sent some of its points.
         self.running[trial.id] = _Curve(self._steps_recorded(trial))
         self.running[trial.id].add(record.history)
-        figures = {
-            "best_step": record.best_step,
-            "best_val_accuracy": record.val_accuracy,
-            "train_seconds": record.seconds,
-        }
-        tags = {f"version.{name}": version for name, version in record.versions.items()}
+        self._send(trial.id)
+        figures = {"best_step": record.best_step, "best_val_accuracy": record.val_accuracy}
+        # At the last step and after its points, to be the one that MLflow shows.
+        cost = _metrics({"train_seconds": record.seconds}, trial.config.steps)
+        client.log_batch(run_id, [*_metrics(figures | record.counts), *cost])
+        tags = {VERSION_TAG + name: version for name, version in record.versions.items()}
         tags |= {"hardware": record.hardware, "resumed": str(record.resumed).lower()}
-        client.log_batch(run_id, _metrics(figures), tags=[RunTag(*pair) for pair in tags.items()])
+        self._log_origin(
+            trial, Commit.stored(record.commit), tags | {"step_mode": record.step_mode}
+        )
         self._finish(trial)
         # Last, so that whatever was cut short above is sent again.
         client.set_tag(run_id, TRAINED_TAG, "true")
@@ -199,12 +269,14 @@ class Tracker:
 
     def _finish(self, trial: Trial) -> None:
         client, run_id = self.store.client, self._run_id(trial)
-        for outdated in {ERROR_TAG, STOPPED_TAG} & client.get_run(run_id).data.tags.keys():
+        for outdated in {ERROR_TAG, DEBUG_TAG, STOPPED_TAG} & client.get_run(
+            run_id
+        ).data.tags.keys():
             client.delete_tag(run_id, outdated)
         self._end(trial.id, "FINISHED")
 
     def log_evaluation(
-        self, evaluation: Evaluation, record: EvaluationRecord, pictures: Mapping[str, bytes]
+        self, evaluation: Evaluation, record: EvaluationRecord, files: Mapping[str, bytes]
     ) -> None:
         suffix = metric_suffix(evaluation)
         figures = {
@@ -214,36 +286,45 @@ class Tracker:
         }
         figures |= {f"{name}{suffix}": mean for name, mean in record.mean_scores.items()}
         client, run_id = self.store.client, self._run_id(evaluation.trial)
-        self._log_files(run_id, pictures)
+        self.log_files(evaluation.trial, files)
         tags = long_tags(EVALUATION_TAG + evaluation.id, record.to_json())
         client.log_batch(run_id, _metrics(figures), tags=tags)
         self.runs.evaluated.add(evaluation.id)
         self.runs.scorings[evaluation.trial.id][evaluation.id] = record.options
 
     def make_findable(self, trials: Iterable[Trial]) -> None:
-        """Gives their runs, however old, what they lack of names, table tags and models."""
+        """Gives their runs, however old, what they lack of names, tags, source and models."""
         for trial in (each for each in trials if each.id in self.runs.run_ids):
-            run_id, held = self.runs.run_ids[trial.id], self.runs.tags[trial.id]
-            tags = merged(held, self.uses.get(trial.id, {}))
-            # Unless its user has renamed it.
-            if held.get(NAME_TAG) == trial_name(trial, self.budget)[:NAME_LENGTH]:
-                tags[NAME_TAG] = run_name(trial, self.budget)[:NAME_LENGTH]
-            has_model = trial.id in self.runs.trained and trial.id not in self.runs.imported
-            # A served model is given no marks of parts.
-            servable = has_model and trial.config.for_new_photos(False).marks_read != "all"
             with self.store.lock():
-                if servable and MODEL_TAG not in held:
+                if self._is_servable(trial) and MODEL_TAG not in self.runs.tags[trial.id]:
                     self.refresh(trial.id)
-                if servable and MODEL_TAG not in self.runs.tags.get(trial.id, [MODEL_TAG]):
-                    name = run_name(trial, self.budget)[:NAME_LENGTH]
-                    tags[MODEL_TAG] = log_model(self.store, run_id, name)
-                if tags and trial.id in self.runs.run_ids:
-                    self.store.client.log_batch(run_id, tags=[RunTag(*x) for x in tags.items()])
-                    self.runs.tags[trial.id] |= tags
+                if trial.id in self.runs.run_ids:
+                    self._complete(trial)
 
-    def log_failure(self, trial: Trial, reason: str) -> None:
+    def _is_servable(self, trial: Trial) -> bool:
+        has_model = trial.id in self.runs.trained and trial.id not in self.runs.imported
+        # A served model is given no marks of parts.
+        return has_model and trial.config.for_new_photos(False).marks_read != "all"
+
+    def _complete(self, trial: Trial) -> None:
+        run_id, held = self.runs.run_ids[trial.id], self.runs.tags[trial.id]
+        tags, name = merged(held, self.uses.get(trial.id, {})), self._name(trial)
+        if trial.id in self.labels and is_ours_to_rename(held, trial, self.budget):
+            tags |= {NAME_TAG: name, GIVEN_NAME_TAG: name}
+        if trial.id not in self.runs.imported:
+            self._log_sources(trial)
+        if self._is_servable(trial):
+            tags[MODEL_TAG] = held.get(MODEL_TAG) or log_model(self.store, run_id, name)
+            scorings = digest(sorted(self.runs.scorings[trial.id]))
+            if held.get(DESCRIBED_TAG) != scorings:
+                describe_model(self.store, tags[MODEL_TAG], run_id)
+            tags[DESCRIBED_TAG] = scorings
+        self._set_tags(trial, tags)
+
+    def log_failure(self, trial: Trial, reason: str, command: str = "") -> None:
         """A trained trial that failed only at being scored one way stays finished."""
-        self.store.client.set_tag(self._run_id(trial), ERROR_TAG, reason)
+        self.store.client.set_tag(self._run_id(trial), ERROR_TAG, reason[:TAG_LENGTH])
+        self._set_tags(trial, {DEBUG_TAG: command[:TAG_LENGTH]})
         if trial.id not in self.runs.trained:
             self.log_points(trial, [])
             self._end(trial.id, "FAILED")

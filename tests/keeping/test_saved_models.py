@@ -17,7 +17,7 @@ from trainers import Refusal, load_plugin
 from trainers.methods import build_learner
 from trainers.methods.protonet.config import CONFIG
 from trainers.methods.protonet.learner import LEARNER
-from trainers.models import load_model, save_model
+from trainers.models import extract_plugins, load_model, save_model
 from trainers.options import option
 
 ARCHIVES = sorted((ROOT / "tests" / "released").glob("models-*.tar.xz"))
@@ -98,6 +98,14 @@ def test_a_plugins_model_runs_only_the_code_that_trained_it(tmp_path, options):
         scores(entry=None)
     with pytest.raises(Refusal, match="plugin mine, whose code has since changed") as refusal:
         scores(PLUGIN.replace("@ prototypes.mT", "@ prototypes.mT * 3"))
+    extract_plugins(tmp_path / "model.pt", tmp_path / "plugin")
+    assert scores(entry=re.search(r"--plugin (\S+)", str(refusal.value))[1]) == first
+    # Before it held the source, it named the cache's copy.
+    older = torch.load(tmp_path / "model.pt") | {"format": 4}
+    del older["plugins"]["mine"]["sources"], older["commit"]
+    torch.save(older, tmp_path / "model.pt")
+    with pytest.raises(Refusal, match="The cache has that source") as refusal:
+        scores()
     assert scores(entry=re.search(r"--plugin (\S+)", str(refusal.value))[1]) == first
 
 

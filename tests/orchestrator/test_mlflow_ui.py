@@ -96,7 +96,7 @@ def test_the_printed_address_and_the_reports_link_open_the_runs(moved, browser):
         (page := browser.new_page()).goto(server + link)
         names = page.locator("a[href*='/runs/']").filter(has_text="(demo)")
         wait_for(names.count, 120)
-        assert [text.split()[1] for text in names.all_inner_texts()] == ["incopon"]
+        assert [text.split(": ")[1].split()[0] for text in names.all_inner_texts()] == ["incopon"]
         run_id = names.get_attribute("href").split("/runs/")[1].partition("?")[0]
         listed = requests.get(f"{server}/api/2.0/mlflow/artifacts/list?run_id={run_id}", timeout=60)
         assert "model.pt" in [each["path"] for each in listed.json()["files"]]

@@ -81,7 +81,8 @@ def test_mlflow_holds_names_parameters_curves_models_and_tables(finished):
     for run in runs_in(folder):
         row = frame.loc[run.data.tags["trial_id"]]
         assert re.fullmatch(
-            rf"{row.name[:4]} {row.method} .*width=8 2-shot cub conv4 \(quick\)",
+            rf"\w+ (image|parts)(, and a first stage)?: {row.method} .*width=8 2-shot cub conv4 "
+            rf"\(quick\) {row.name[:4]}",
             run.info.run_name,
         )
         assert (run.data.params["method"], run.data.params["lr"]) == (row.method, "0.001")

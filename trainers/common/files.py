@@ -41,6 +41,11 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
+def from_here(path: Path, here: Path) -> Path:
+    """As a user who is there would write it."""
+    return path.relative_to(here) if path.is_relative_to(here) else path
+
+
 def drop_drafts(folder: Path) -> None:
     """Those that a writer which was killed left there."""
     for path in (each for each in folder.glob(".*") if DRAFT.fullmatch(each.name)):

@@ -26,6 +26,7 @@ class Added:
     # Digests of what the source does, and of its bytes, which name its copy in the cache.
     meaning: str
     snapshot: str
+    sources: dict[str, bytes]
 
 
 METHODS: dict[str, Added] = {}

@@ -1,21 +1,21 @@
 """A user's own methods and backbones.
 
 A plugin is read once into a snapshot. The snapshot is what is hashed, sent to workers and
-imported, so an edit during a sweep cannot put new code under an old id.
+imported, so an edit during a sweep cannot put new code under an old id. Its code bears the names of
+the user's own files.
 """
 
 import ast
 import atexit
-import hashlib
 import importlib
 import itertools
 import shutil
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import Field, dataclass, fields, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -23,12 +23,15 @@ from typing import get_args
 
 from trainers.common import registry
 from trainers.common.cache import cache_root
+from trainers.common.commits import Commit, find_commit
 from trainers.common.digests import digest
 from trainers.common.files import atomic
+from trainers.common.source_files import digest_of
 from trainers.config import Config
 from trainers.config.encoder import BackboneName
 from trainers.errors import Refusal
 from trainers.options import UNSET, options_of
+from trainers.plugins.importing import make_importable
 from trainers.plugins.meaning import meaning_of
 
 MAX_BYTES = 5_000_000
@@ -43,10 +46,12 @@ class Plugin:
     sources: dict[str, bytes]
     # What stands for it in ids, where that is not `meaning`.
     known_as: str = ""
+    # The user's file behind each of `sources`.
+    originals: dict[str, Path] = field(default_factory=dict)
 
     @cached_property
     def digest(self) -> str:
-        return digest({path: hashlib.sha256(s).hexdigest() for path, s in self.sources.items()})
+        return digest_of(self.sources)
 
     @cached_property
     def meaning(self) -> str:
@@ -63,6 +68,27 @@ _installed: dict[str, Plugin] = {}
 
 def installed() -> list[Plugin]:
     return list(_installed.values())
+
+
+def behind(*configs: Config) -> list[Plugin]:
+    """Those that add the methods or the backbones of these."""
+    added = (each for x in configs for each in registry.added_behind(x.method, x.backbone))
+    return [_installed[module] for module in dict.fromkeys(each.plugin for each in added)]
+
+
+def _source_in(file: Path) -> bytes:
+    return file.read_bytes().replace(b"\r\n", b"\n")
+
+
+def users_commit(files: Iterable[Path] = ()) -> Commit | None:
+    """Of the repository that holds the installed plugins, or else `files`, or else this folder."""
+    running = {x.originals[path]: x.sources[path] for x in installed() for path in x.originals}
+    commit = find_commit([*running, *files])
+    with suppress(OSError):
+        if all(_source_in(file) == source for file, source in running.items()):
+            return commit
+    # It was edited after it was read, so what runs is not what the commit holds.
+    return commit and replace(commit, dirty=True)
 
 
 def _files_of(folder: Path, name: str) -> list[Path]:
@@ -93,7 +119,7 @@ def read(entry: str, beside: Path = Path()) -> Plugin:
         raise Refusal(
             f"The plugin {entry} was not found: there is no {top}.py or {top}/ in {places}."
         )
-    sources, seen, waiting, size = {}, set(RESERVED), {top}, 0
+    sources, originals, seen, waiting, size = {}, {}, set(RESERVED), {top}, 0
     while waiting := waiting - seen:
         seen.add(name := waiting.pop())
         home = folder if _files_of(folder, name) else Path.cwd()
@@ -101,12 +127,13 @@ def read(entry: str, beside: Path = Path()) -> Plugin:
             try:
                 if (size := size + path.stat().st_size) > MAX_BYTES:
                     raise Refusal(f"The plugin {entry} is over the limit of {MAX_BYTES:,} bytes.")
-                source = path.read_bytes().replace(b"\r\n", b"\n")
+                source = _source_in(path)
             except OSError as error:
                 raise Refusal(f"Cannot read the plugin {path}: {error.strerror}.") from error
-            sources[path.relative_to(home).as_posix()] = source
+            within = path.relative_to(home).as_posix()
+            sources[within], originals[within] = source, path
             waiting |= _imports(source, path)
-    return Plugin(module, folder, sources)
+    return Plugin(module, folder, sources, originals=originals)
 
 
 def _snapshots() -> Path:
@@ -161,16 +188,14 @@ def _import(plugin: Plugin) -> ModuleType:
     tops = {Path(path).parts[0].removesuffix(".py") for path in plugin.sources}
     for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
         del sys.modules[name]
-    sys.path.insert(0, str(root))
-    importlib.invalidate_caches()
+    make_importable(root, plugin.originals)
     try:
         return importlib.import_module(plugin.module)
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).is_relative_to(root)]
-        where = (
-            f" ({Path(own[-1].filename).relative_to(root)}, line {own[-1].lineno})" if own else ""
-        )
+        names = {str(file): path for path, file in plugin.originals.items()}
+        own = [frame for frame in frames if frame.filename in names]
+        where = f" ({names[own[-1].filename]}, line {own[-1].lineno})" if own else ""
         raise Refusal(
             f"Importing the plugin {plugin.module} failed{where}: {type(error).__name__}: {error}"
         ) from error
@@ -232,7 +257,7 @@ def _declared(plugin: Plugin) -> tuple[dict[str, registry.Added], dict[str, regi
 
     def added(*classes: type) -> registry.Added:
         return registry.Added(
-            plugin.module, plugin.identity, classes, plugin.meaning, plugin.digest
+            plugin.module, plugin.identity, classes, plugin.meaning, plugin.digest, plugin.sources
         )
 
     return (
@@ -244,7 +269,7 @@ def _declared(plugin: Plugin) -> tuple[dict[str, registry.Added], dict[str, regi
 def install(plugin: Plugin) -> None:
     """Makes its methods and backbones known in this process, in place of any earlier version's."""
     earlier = _installed.get(plugin.module)
-    if earlier and earlier.digest == plugin.digest:
+    if earlier and (earlier.digest, earlier.originals) == (plugin.digest, plugin.originals):
         know_as(plugin, plugin.known_as)
         return
     methods, backbones = _declared(plugin)

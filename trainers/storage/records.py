@@ -66,7 +66,8 @@ class Record:
 
 @dataclass(frozen=True)
 class TrainingRecord(Record):
-    FORMAT = CHECKSUM_SINCE = 2
+    # 3 added the fields that have defaults.
+    FORMAT, CHECKSUM_SINCE = 3, 2
 
     trial_id: str
     best_step: int
@@ -76,12 +77,18 @@ class TrainingRecord(Record):
     hardware: str
     versions: dict[str, str]
     history: list[Point]
+    # "parameters", and "trained_parameters" for those that this stage changed.
+    counts: dict[str, int] = field(default_factory=dict)
+    # The fields of a `Commit`, if it trained in a repository.
+    commit: dict[str, str | bool] = field(default_factory=dict)
+    # Whether its steps ran one operation at a time, or were replayed.
+    step_mode: str = ""
 
 
 @dataclass(frozen=True)
 class EvaluationRecord(Record):
-    # 2 added the fields that have defaults.
-    FORMAT = CHECKSUM_SINCE = 3
+    # 2 added the scores and the pictures, and 4 the classes.
+    FORMAT, CHECKSUM_SINCE = 4, 3
 
     evaluation_id: str
     trial_id: str
@@ -99,10 +106,13 @@ class EvaluationRecord(Record):
     scores: dict[str, list[float]] = field(default_factory=dict)
     # The names of files in the trial's folder, and among its run's artifacts.
     pictures: list[str] = field(default_factory=list)
+    # Each tested class's right answers and queries, by its name.
+    by_class: dict[str, list[int]] = field(default_factory=dict)
 
     def check(self) -> None:
         super().check()
         in_range = all(0 <= right <= self.queries_an_episode for right in self.correct)
+        in_range &= all(0 <= right <= asked > 0 for right, asked in self.by_class.values())
         if not (self.correct and self.stage_seconds and in_range):
             raise ValueError("its counts are not those of a test")
 

@@ -20,6 +20,7 @@ from trainers.storage.records import Damaged, EvaluationRecord, Record, Training
 DEFAULT_FOLDER = Path("trials")
 TRAINING = "training.json"
 MODEL = "model.pt"
+OUTPUT = "output.log"
 CHECKPOINTS = re.compile(r"checkpoint(-2)?\.pt")
 EVALUATIONS = re.compile(r"evaluation-[0-9a-f]{16}\.json")
 # Who has used each trial: an empty file for each, in a folder for each trial.
@@ -66,6 +67,10 @@ class Storage:
 
     def model(self, trial: Trial) -> Path:
         return self.folder(trial) / MODEL
+
+    def output(self, trial: Trial) -> Path:
+        """What it printed in a worker, if anything."""
+        return self.folder(trial) / OUTPUT
 
     def training_file(self, trial: Trial) -> Path:
         return self.folder(trial) / TRAINING
@@ -136,7 +141,7 @@ class Storage:
     def written(self, trial_id: str) -> list[Path]:
         """The files in a trial's folder that are not a user's own."""
         # The record first: without it, what a kill leaves of the rest counts for nothing.
-        kept = (self.root / trial_id / name for name in (TRAINING, MODEL))
+        kept = (self.root / trial_id / name for name in (TRAINING, MODEL, OUTPUT))
         scratch = self._named(trial_id, CHECKPOINTS, DRAFT)
         return [*filter(self.files.exists, kept), *self._scores(trial_id), *scratch]
 
@@ -186,7 +191,8 @@ class Storage:
             raise StorageFault(f"{source.files.name(source.model(trial))} has vanished")
         with self.lock(trial):
             self.finish_training(trial, record, model)
-            for path in source._scores(trial.id):
+            self.files.delete(self.output(trial))
+            for path in (*source._scores(trial.id), source.output(trial)):
                 if (content := source.files.read(path)) is not None:
                     self.files.write(self.folder(trial) / path.name, content)
 

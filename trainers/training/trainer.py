@@ -4,8 +4,10 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ import torch
 
 from trainers.backbones.initial_weights import start_from
 from trainers.backbones.pretrained import trunks_in
+from trainers.common.commits import Commit
 from trainers.common.formats import VERSION
 from trainers.config import Config
 from trainers.config.episodes import TESTED
@@ -29,10 +32,10 @@ from trainers.models import load_model, model_bytes, place
 from trainers.scoring.accuracy import (
     accuracy,
     classify_correct,
-    count_correct,
     embed_all,
     in_batches,
     scoring,
+    take_test,
 )
 from trainers.storage.identity import Evaluation, Trial
 from trainers.storage.records import EvaluationRecord, Point, TrainingRecord
@@ -76,12 +79,24 @@ def _learn_without_training(learner: Learner[Any], loader: Loader) -> None:
             learner.learn_classes(embedded, send(labels, loader.device))
 
 
-def _test(learner: Learner[Any], loader: Loader) -> list[int]:
-    config = learner.config
-    if config.classifies:
-        return classify_correct(learner, loader, "novel")
-    episodes = episodes_of(loader.catalog, "novel", config)
-    return count_correct(learner, loader, episodes, config.tested_shots)
+def _counts(learner: Learner[Any]) -> dict[str, int]:
+    weights = list(learner.parameters())
+    trained = [each for each in weights if each.requires_grad and learner.config.steps]
+    return {
+        "parameters": sum(each.numel() for each in weights),
+        "trained_parameters": sum(each.numel() for each in trained),
+    }
+
+
+@cache
+def _versions(pretrained: bool, device: str) -> dict[str, str]:
+    found = {"code": VERSION, "python": platform.python_version(), "torch": str(torch.__version__)}
+    for library in ("numpy", "pillow", "torchvision", *["timm"] * pretrained):
+        with suppress(PackageNotFoundError):
+            found[library] = version(library)
+    if device == "cuda" and torch.version.cuda:
+        found |= {"cuda": torch.version.cuda, "cudnn": str(torch.backends.cudnn.version())}
+    return found
 
 
 @dataclass(frozen=True)
@@ -94,6 +109,12 @@ class Trainer:
     alone: Callable[[Config], AbstractContextManager[object]] = _unwatched
     # For evaluations with a test_dataset.
     test_catalog: Catalog | None = None
+    # Of the user's own repository.
+    commit: Commit | None = None
+    # Is told of each trial that does train, as it starts.
+    begin: Callable[[Trial], None] = lambda trial: None
+    # Wraps all that runs a method's code.
+    attending: Callable[[Trial], AbstractContextManager[object]] = nullcontext
 
     def train(self, trial: Trial) -> TrainingRecord:
         if record := self.storage.training(trial):
@@ -108,6 +129,14 @@ class Trainer:
         return self.alone(config) if config.timed == "yes" else nullcontext()
 
     def _train(self, trial: Trial) -> TrainingRecord:
+        self.begin(trial)
+        with self.attending(trial):
+            record, learner = self._learn(trial)
+            model = model_bytes(learner, self.catalog.part_names, self.commit)
+        self.storage.finish_training(trial, record, model)
+        return record
+
+    def _learn(self, trial: Trial) -> tuple[TrainingRecord, Learner[Any]]:
         config, catalog = trial.config, self.catalog
         if config.awaits_epoch_images:
             raise ValueError("a length in epochs needs the data: make it with Evaluation.on")
@@ -123,26 +152,30 @@ class Trainer:
         learner.preprocessing, learner.part_names = loader.preprocessing, catalog.part_names
         checkpoint = self.storage.checkpoint(trial)
         loop = Loop(place(learner, self.device), loader, checkpoint, self.storage.files)
+
+        def report(point: Point) -> None:
+            # So that a trial which never ends has its cost on record too.
+            self.report(trial, point | {"train_seconds": loop.state.seconds})
+
         with self._watching(config):
+            started = time.monotonic()
             if not config.trains:
                 _learn_without_training(learner, loader)
-            state = loop.run(_validator(learner, loader), lambda point: self.report(trial, point))
+            before_the_loop = 0 if config.trains else time.monotonic() - started
+            state = loop.run(_validator(learner, loader), report)
         record = TrainingRecord(
             trial_id=trial.id,
             best_step=state.best_step,
             val_accuracy=state.best_accuracy,
-            seconds=state.seconds,
+            seconds=before_the_loop + state.seconds,
             resumed=state.resumed,
             hardware=detection.describe(self.device),
-            versions={
-                "code": VERSION,
-                "torch": str(torch.__version__),
-                "python": platform.python_version(),
-            },
+            versions=_versions(config.pretrained, self.device.type),
             history=state.history,
+            counts=_counts(learner),
+            commit=asdict(self.commit) if self.commit else {},
         )
-        self.storage.finish_training(trial, record, model_bytes(learner, catalog.part_names))
-        return record
+        return record, learner
 
     def _model(self, trial: Trial, config: Config | None = None) -> Learner[Any]:
         return load_model(self.storage.model(trial), config, self.storage.files)
@@ -167,7 +200,7 @@ class Trainer:
         usual_test = {key: getattr(trained_as, key) for key in OF_THE_TEST}
         if replace(evaluation.config, **usual_test) == trained_as:
             return record.val_accuracy
-        with advice_on_memory(evaluation.config, self.device):
+        with advice_on_memory(evaluation.config, self.device), self.attending(evaluation.trial):
             return _validator(*self._load(evaluation, self.catalog))()
 
     def evaluate(self, evaluation: Evaluation) -> EvaluationRecord:
@@ -200,11 +233,11 @@ class Trainer:
         self, evaluation: Evaluation, stages: list[TrainingRecord], val_accuracy: float
     ) -> EvaluationRecord:
         config = evaluation.config
-        with advice_on_memory(config, self.device):
+        with advice_on_memory(config, self.device), self.attending(evaluation.trial):
             learner, loader = self._load(evaluation, self._tested_on(evaluation))
             with self._watching(config):
                 started = time.monotonic()
-                correct = _test(learner, loader)
+                correct, by_class = take_test(learner, loader)
                 test_seconds = time.monotonic() - started
             scores, pictures = self._explain(evaluation, learner, loader)
         used = [stages[-1].hardware]
@@ -223,6 +256,7 @@ class Trainer:
             correct=correct,
             scores=scores,
             pictures=pictures,
+            by_class=by_class,
         )
         self.storage.finish_evaluation(evaluation, record)
         return record
