@@ -20,7 +20,7 @@ from trainers.training.encoder_facts import require_encoder
 
 def prepare(catalogs: Mapping[str, Catalog], configs: Sequence[Config]) -> None:
     """Fetches their encoders and decodes their images, so that a fault shows before any trial."""
-    for encoder, size in {(c.backbone, c.image_size) for c in configs if c.pretrained}:
+    for encoder, size in {(c.backbone, c.image_size) for c in configs if c.from_timm}:
         say(f"Fetching {encoder}.")
         require_encoder(encoder, size)
     forms = (

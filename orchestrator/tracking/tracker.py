@@ -190,8 +190,10 @@ class Tracker:
         if trial.id not in self.running:
             client, run_id = self.store.client, self._run_id(trial)
             client.update_run(run_id, "RUNNING")
-            values = trial.config.values(Role.TRAINING)
-            client.log_batch(run_id, params=[Param(k, show(v)) for k, v in values.items()])
+            # MLflow lets no parameter change, and an older release may have begun the run.
+            held = client.get_run(run_id).data.params
+            values = trial.config.recorded(Role.TRAINING).items()
+            client.log_batch(run_id, params=[Param(k, show(v)) for k, v in values if k not in held])
             data = Dataset(trial.config.dataset, trial.fingerprint, "local", source="{}")
             client.log_inputs(run_id, [DatasetInput(data)])
             self.running[trial.id] = _Curve(self._steps_recorded(trial))

@@ -75,6 +75,8 @@ class Trial:
                 "parent": self.parent.id if self.parent else None,
             }
             | ({"plugins": self.plugins} if self.plugins else {})
+            # Such a trial once trained nothing, and that result must not be taken for this one.
+            | ({"trains": True} if self.config.trains_on_a_bare_encoder else {})
         )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from trainers.backbones.initial_weights import start_from
-from trainers.backbones.pretrained import trunks_in
+from trainers.backbones.trunks import trunks_in
 from trainers.common.commits import Commit
 from trainers.common.formats import VERSION
 from trainers.config import Config
@@ -246,7 +246,7 @@ class Trainer:
         record = EvaluationRecord(
             evaluation_id=evaluation.id,
             trial_id=evaluation.trial.id,
-            options=config.values() | {"device": self.device.type},
+            options=config.recorded() | {"device": self.device.type},
             best_step=stages[-1].best_step,
             val_accuracy=val_accuracy,
             stage_seconds=[stage.seconds for stage in stages],
