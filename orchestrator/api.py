@@ -8,8 +8,8 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from orchestrator.execution.dry_run import Preview
     from orchestrator.housekeeping.states import Snapshot
     from orchestrator.rendering.results import Results
-    from orchestrator.search.plan import Search
 
 Overrides = Mapping[str, Value]
 # For each option, a value or several.
@@ -87,12 +86,14 @@ class SweepPlan:
 
     name: str
     budget: str
-    work: "Plan | Search" = field(repr=False)
+    work: Plan = field(repr=False)
     # As they would be typed, for the name of the sweep's MLflow run.
     selectors: dict[str, str]
     # With automatic seeds, the numbers of them at which the claims are tested.
     interim_analyses: list[int] = field(default_factory=list)
     sources: Sources = field(default_factory=Sources, repr=False)
+    # The flags, as they would be typed, that neither the manifest nor `Resources` holds.
+    arguments: list[str] = field(default_factory=list, repr=False)
 
 
 def _check_count(flag: str, count: int | None, most: int, least: int = 1) -> None:
@@ -137,26 +138,14 @@ def plan_sweep(
     _check_count("--seeds", most_seeds := analyses[-1] if seeds == "auto" else seeds, MAX_SEEDS)
     _check_count("--trials", trials, MAX_TRIALS)
     chosen, changes = load_sweep(str(sweep)), _pairs(overrides)
-    if chosen.space and (only or redo):
-        raise Refusal("A search has no grid for --only or --redo. --set KEY=VALUE pins an option.")
-    if chosen.space and analyses:
-        raise Refusal("A search has no claims for --seeds auto to decide. Give a number.")
-    if trials and not chosen.space:
-        raise Refusal(f"--trials is for a search, and {chosen.name} has no ranges.")
+    if trials:
+        if not any(table.has_ranges for table in chosen.tables):
+            raise Refusal(f"--trials is for a search, and {chosen.name} has no ranges.")
+        chosen = replace(chosen, tables=[table.with_trials(trials) for table in chosen.tables])
     own = datasets.names_own([split_pairs(changes), *chosen.every_options()])
     size = load_budget(budget, has_data=data is not None or own)
-    planned = partial(
-        make_plan,
-        budget=size,
-        data=Path(data or datasets.DEFAULT_FOLDER).absolute(),
-        overrides=changes,
-        only=_pairs(only),
-        redo=_pairs(redo),
-        seeds=most_seeds,
-        download=download,
-        tell=cache(say),
-    )
     flags = {"set": " ".join(changes), "only": " ".join(_pairs(only)), "seeds": seeds}
+    flags["trials"] = trials
     selectors = {flag: str(value) for flag, value in flags.items() if value}
     sources = Sources.of(chosen, find_sweep(str(sweep)))
     with stopping_at_outages():
@@ -166,12 +155,20 @@ def plan_sweep(
             from orchestrator.tracking.plugin_ids import keep_earlier_ids
 
             keep_earlier_ids(MlflowStore())
-        if not chosen.space:
-            return SweepPlan(chosen.name, size.name, planned(chosen), selectors, analyses, sources)
-        from orchestrator.search.plan import plan_search
-
-        search = plan_search(chosen, size, planned, changes, trials)
-        return SweepPlan(chosen.name, size.name, search, selectors, [], sources)
+        work = make_plan(
+            chosen,
+            size,
+            Path(data or datasets.DEFAULT_FOLDER).absolute(),
+            overrides=changes,
+            only=_pairs(only),
+            redo=_pairs(redo),
+            seeds=most_seeds,
+            download=download,
+            tell=cache(say),
+        )
+    typed = [("--data", data), *(("--only", each) for each in _pairs(only)), ("--trials", trials)]
+    arguments = [str(word) for pair in typed if pair[1] for word in pair]
+    return SweepPlan(chosen.name, size.name, work, selectors, analyses, sources, arguments)
 
 
 def preview_sweep(
@@ -182,39 +179,34 @@ def preview_sweep(
     storage = open_storage(str(resources.storage))
     probe_on = resources.launch() if estimate else None
     with stopping_at_outages():
-        if isinstance(plan.work, Plan):
-            from orchestrator.execution.dry_run import preview_plan
+        if plan.work.searches:
+            from orchestrator.search.preview import preview_searches
 
-            first = (
-                with_seeds(plan.work, plan.interim_analyses, {})
-                if plan.interim_analyses
-                else plan.work
-            )
-            return preview_plan(first, storage, probe_on)
-        from orchestrator.search.run import preview_search
+            return preview_searches(plan.work, plan.interim_analyses, storage, probe_on)
+        from orchestrator.execution.dry_run import preview_plan
 
-        return preview_search(plan.work, storage, probe_on)
+        return preview_plan(with_seeds(plan.work, plan.interim_analyses, {}), storage, probe_on)
 
 
 def run_sweep(plan: SweepPlan, resources: Resources | None = None) -> "Results":
-    """Runs what is not done, records it in MLflow, and writes the tables under `results/`.
+    """Searches and runs what is not done, records it in MLflow, and writes under `results/`.
 
     A trial that fails is in the results' `failures`, and its cells read as missing.
     """
     resources = resources or Resources()
-    storage, launch = open_storage(str(resources.storage)), resources.launch()
+    storage, launch = open_storage(place := str(resources.storage)), resources.launch()
     with stopping_at_outages():
-        if isinstance(plan.work, Plan):
-            from orchestrator.execution.run_plan import run_tables, run_until_decided
+        from orchestrator.execution.run_plan import Command, run_plan
 
-            if plan.interim_analyses:
-                return run_until_decided(
-                    plan.work, plan.interim_analyses, storage, launch, plan.selectors, plan.sources
-                )
-            return run_tables(plan.work, storage, launch, plan.selectors, plan.sources)
-        from orchestrator.search.run import run_search
+        arguments = plan.arguments + ["--storage", place] * (place != str(DEFAULT_FOLDER))
+        command = Command(
+            storage, launch, plan.selectors, plan.sources, plan.interim_analyses, arguments
+        )
+        if not plan.work.searches:
+            return run_plan(plan.work, command)
+        from orchestrator.search.run import run_searches
 
-        return run_search(plan.work, storage, launch, plan.selectors, plan.sources)
+        return run_searches(plan.work, command)
 
 
 def _recalled(

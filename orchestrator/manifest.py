@@ -27,6 +27,8 @@ MEASURES = {
     "explanations": ("accuracy", "coverage", *LOCALISATION, *FAITHFULNESS),
 }
 TIMES = MEASURES["time"]
+# On a sweep's run: the flags that its manifest does not hold, as they were last typed.
+ARGUMENTS_TAG = "arguments"
 # In the caveat of data whose own folders say which images train and which test.
 SPLIT_FOLDERS = "it has split folders"
 
@@ -119,6 +121,11 @@ class Cell:
     @property
     def tested(self) -> dict[str, Value]:
         return tested(self.options)
+
+    @property
+    def winner(self) -> dict[str, str] | None:
+        """None without a search, and empty until that is over."""
+        return self.tuning.winner if self.tuning else None
 
     @property
     def classifies(self) -> bool:
@@ -233,7 +240,10 @@ class TableManifest:
             seeds = zip_longest(ours[key].evaluations, theirs[key].evaluations)
             # Only a cell that was selected has met its data.
             cell = ours[key] if any(ours[key].evaluations) else theirs[key]
-            cells[key] = replace(cell, evaluations=[new or old for new, old in seeds])
+            # Seeds of two different winners make no cell.
+            joins = cell.winner == theirs[key].winner
+            ids = [new or old for new, old in seeds] if joins else cell.evaluations
+            cells[key] = replace(cell, evaluations=ids)
         # A bundle's table has only the quotes of those cells' columns.
         others = {cell.column for cell in older.cells} - {cell.column for cell in self.cells}
         return replace(

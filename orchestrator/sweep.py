@@ -94,7 +94,7 @@ def sweep(
             metavar="N",
             min=1,
             max=MAX_TRIALS,
-            help="Trials in a search, those of earlier commands included.",
+            help="Trials in each search, those of earlier commands included.",
             show_default="the file's",
         ),
     ] = None,

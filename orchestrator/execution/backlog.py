@@ -84,6 +84,8 @@ def summary(plan: Plan, backlog: Backlog, runs: TrialRuns) -> str:
     ) * bool(replaced)
     others = len({each.id for each in backlog.to_score} - {each.id for each in plan.evaluations})
     warning += f" It also renews {counted(others, 'evaluation')} of other tables." * bool(others)
+    if plan.awaited:
+        warning += f" The searches' winners will add {counted(len(plan.awaited), 'evaluation')}."
     return (
         f"{plan.manifest.sweep} at the {plan.budget} budget on {', '.join(plan.catalogs)}: "
         f"{counted(len(trials_of(plan.evaluations)), 'trial')}, {len(backlog.to_train)} to train; "

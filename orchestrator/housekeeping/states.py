@@ -4,17 +4,21 @@ import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from mlflow.entities import Run
 
-from orchestrator.manifest import Cell, Manifest
+from orchestrator.manifest import Cell, Manifest, Tuning
 from orchestrator.tables.outdated import outdated_cells, plugins_today
 from orchestrator.tables.recall import arguments_for, current_tables, version_of
 from orchestrator.tracking.mlflow_store import ERROR_TAG, MlflowStore
 from orchestrator.tracking.sweep_names import Names, names_its_files
 from trainers.common.words import duration
 from trainers.storage.records import EvaluationRecord
+
+if TYPE_CHECKING:
+    from orchestrator.search.study import Studies
 
 STATES = DONE, RUNNING, FAILED, WAITING = "done", "running", "failed", "waiting"
 SWEEP_COLUMNS = ["sweep", "arguments", "last_run", *STATES, "outdated"]
@@ -70,16 +74,33 @@ class Snapshot:
                 return WAITING, "stopped part of the way"
         return WAITING, ""
 
+    @cached_property
+    def _studies(self) -> "Studies":
+        # Late, so that a store without an unfinished search loads no Optuna.
+        from orchestrator.search.study import Studies
+
+        return Studies()
+
+    def _state_of_search(self, tuning: Tuning, table: str) -> tuple[str, str]:
+        tried, running, failure = self._studies.progress(tuning.study, table)
+        so_far = f"its search has tried {tried} of {tuning.asked}"
+        state, detail = self.state("", running)
+        if state != RUNNING and failure:
+            return FAILED, f"{so_far}; {failure}"
+        return (RUNNING, f"{so_far}; {detail}") if state == RUNNING else (WAITING, so_far)
+
     def cells(self, manifest: Manifest, file: Path | None = None) -> pd.DataFrame:
         """A row for each seed of each cell."""
         lines, outdated = [], self.outdated(manifest, file)
         for table in manifest.tables:
             changed = {(cell.row, cell.column) for cell in outdated[table.name]}
             for cell in table.cells:
+                awaits = cell.tuning if cell.winner == {} else None
+                searching = awaits and self._state_of_search(awaits, table.name)
                 for index, each in enumerate(cell.evaluations):
                     if not each:
                         continue
-                    state, detail = self.state(each, table.stages.get(each, []))
+                    state, detail = searching or self.state(each, table.stages.get(each, []))
                     if state == DONE and (cell.row, cell.column) in changed:
                         detail = OUTDATED
                     seed = cell.seed_options(index)["seed"]

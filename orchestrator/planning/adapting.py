@@ -63,7 +63,8 @@ def runnable(
     kept, left_out = set(), defaultdict[tuple[str, str], list[str]](list)
     for grid, cell, config in selected:
         try:
-            check_data(catalogs, config, without_parts, cell.may_be_pretrained)
+            for each in (config, *cell.reach.extremes):
+                check_data(catalogs, each, without_parts, cell.may_be_pretrained)
             kept.add(config)
         except Inapplicable as refusal:
             if not grid.spec.adapts:

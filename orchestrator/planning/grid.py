@@ -1,12 +1,15 @@
 """A table's rows and columns resolved into configs. It reads no data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from orchestrator.manifest import Tuning
 from orchestrator.planning.limits import MAX_CELLS
+from orchestrator.planning.ranges import Reach, Space, check_searchable, reach
 from orchestrator.planning.selection import Filter, canonical
 from orchestrator.planning.sweep_file import NO_RECIPE, Sweep, TableSpec
-from orchestrator.planning.sweep_schema import Line
+from orchestrator.planning.sweep_schema import DEFAULT_TRIALS, Line, Range
+from trainers.common.words import listed
 from trainers.config import Config
 from trainers.config.episodes import TESTED
 from trainers.data.datasets import DATA_OPTIONS, dataset_kind
@@ -16,6 +19,8 @@ from trainers.options import AUTO
 from trainers.training.budgets import Budget
 
 SCORED = "score_explanations"
+# Lines of one label must agree on these.
+DEFINING = ("options", "ranges", "trials", "tuned_as")
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,21 @@ class GridCell:
     # What the file and the command set for it.
     given: dict[str, str]
     may_be_pretrained: bool = False
+    # The search that chooses some of its options, which may be another row's.
+    space: Space | None = None
+    # The part of that search's ranges that it takes.
+    reach: Reach = field(default_factory=lambda: Reach({}, []))
+    # How that search stands, once the cell has met its data.
+    tuning: Tuning | None = None
+
+    @property
+    def possible(self) -> list[Config]:
+        """Its first seed as it is given, and at the ends of its ranges."""
+        return [self.configs[0], *self.reach.extremes]
+
+    @property
+    def awaits_its_search(self) -> bool:
+        return bool(self.tuning and not self.tuning.winner)
 
 
 @dataclass(frozen=True)
@@ -129,7 +149,8 @@ def _labelled(
         resolved = line.model_copy(
             update={"options": options, "published_as": published_as, "latex": latex}
         )
-        if labelled.setdefault(label, resolved).options != options:
+        first = labelled.setdefault(label, resolved)
+        if any(getattr(first, key) != getattr(resolved, key) for key in DEFINING):
             raise Refusal(f"two different lines are labelled {label!r}. Rename one.")
     return labelled
 
@@ -139,6 +160,19 @@ def _undoing(budget: Budget, given: dict[str, str], overrides: dict[str, str]) -
     return " ".join(
         f"{key}={overrides[key]}" for key in budget.from_recipe(given) if key in overrides
     )
+
+
+def _open_ranges(
+    ranges: Mapping[str, Range], line: Line, given: dict[str, str], fixed: set[str], budget: Budget
+) -> dict[str, Range]:
+    """A row keeps what it sets itself, or by a recipe of its own, unless it has that range too."""
+    own = {*line.options, *(budget.from_recipe(given) if "recipe" in line.options else ())}
+    kept = {name: span for name, span in ranges.items() if name not in own} | line.ranges
+    return {name: span for name, span in kept.items() if name not in fixed}
+
+
+def _searched_first(rows: dict[str, Line]) -> list[tuple[str, Line]]:
+    return sorted(rows.items(), key=lambda pair: bool(pair[1].tuned_as))
 
 
 def resolve_grid(
@@ -167,7 +201,8 @@ def resolve_grid(
     one_method = not any("method" in column.options for column in spec.columns)
     blank = forced.get("method", method) if one_method else "accuracy"
     rows = _labelled(spec.rows, forced, methods, blank, {"method": method})
-    for row, line in rows.items():
+    spaces: dict[tuple[str, str], Space] = {}
+    for row, line in _searched_first(rows):
         if "method" in line.options and "method" not in overrides:
             check_option_names(line.options, [line.options["method"]])
         for column in columns:
@@ -185,8 +220,12 @@ def resolve_grid(
             has = option_names(given.get("method", budget.method))
             given = {"method": budget.method} | {key: given[key] for key in given if key in has}
             undone = _undoing(budget, given, overrides) if "recipe" in line.options else ""
+            space = spaces.get((line.tuned_as or "", column))
+            ranges = (space.ranges if space else {}) if line.tuned_as else spec.ranges
+            fixed = {*forced, *columns[column].options}
+            ranges = {} if line.trials == 0 else _open_ranges(ranges, line, given, fixed, budget)
             try:
-                config = budget.resolve(given)
+                config, reached = budget.resolve(given), reach(budget, given, ranges)
                 if undone and config.is_variant(config.values()):
                     raise Inapplicable(f"With {undone}, it is no longer the published method.")
             except Inapplicable as refusal:
@@ -196,10 +235,16 @@ def resolve_grid(
             own = line.published or columns[column].published
             source = (own.paper, own.table) if own else spec.published
             allowed = (line.label or row) in spec.allow_pretrained
-            cells.append(
-                GridCell(row, column, configs, source, line.published_as or row, given, allowed)
-            )
+            if reached.ranges and not space:
+                trials = int(line.trials or spec.trials or DEFAULT_TRIALS)
+                space = Space(row, column, given, reached.ranges, trials)
+                spaces[line.label or row, column] = space
+            cell = GridCell(row, column, configs, source, line.published_as or row, given, allowed)
+            cells.append(replace(cell, space=space, reach=reached) if reached.ranges else cell)
+    places = {row: place for place, row in enumerate(rows)}
+    cells.sort(key=lambda cell: places[cell.row])
     replaced = forced.keys() | {key for options in lines[1:] for key in options}
+    replaced |= {name for cell in cells for name in cell.reach.ranges}
     table_options = {key: value for key, value in spec.options.items() if key not in replaced}
     latex = {label: line.latex for label, line in (columns | rows).items() if line.latex}
     latex |= {line.label: line.latex for line in spec.quoted if line.label and line.latex}
@@ -232,6 +277,41 @@ def _check_named_rows(grid: Grid) -> None:
             Filter(claim.where).check("where", own)
 
 
+def _check_tuned_as(grid: Grid, budget: Budget) -> None:
+    written = as_written(grid.spec, budget)
+    searched = {(x.row, x.column) for x in written.cells if x.space and x.space.row == x.row}
+    for line in (each for each in grid.spec.rows if each.tuned_as):
+        assert line.tuned_as
+        if line.tuned_as not in written.rows:
+            raise Refusal(f"tuned_as: {unknown('row', line.tuned_as, written.rows)}")
+        for cell in written.cells:
+            is_its_own = cell.row == (line.label or _words(line.options))
+            if is_its_own and (line.tuned_as, cell.column) not in searched:
+                raise Refusal(
+                    f"{cell.row!r} is tuned_as {line.tuned_as!r}, which has no search of its own "
+                    f"in the column {cell.column!r}."
+                )
+
+
+def _check_ranges(grid: Grid, budget: Budget) -> None:
+    """Refuses a range that would be named in the file, and yet reach no cell."""
+    spec, cells = grid.spec, grid.cells + as_written(grid.spec, budget).cells
+    for name, span in (pair for each in (spec, *spec.rows) for pair in each.ranges.items()):
+        # Together with the other rows that have it, as they may all have inherited it.
+        rows = {
+            line.label
+            for line in spec.rows
+            if span in (spec.ranges.get(name), line.ranges.get(name))
+        }
+        meant = [cell for cell in cells if rows & {None, cell.row}]
+        if meant and not any(name in (*x.reach.ranges, *grid.overrides) for x in meant):
+            methods = listed(sorted({cell.given["method"] for cell in meant}), "or")
+            raise Refusal(
+                f"with these options {methods} does not read {name}, or a row or column sets it. "
+                "Remove its range."
+            )
+
+
 def read_overrides(given: Mapping[str, str], methods: set[str]) -> dict[str, str]:
     methods = {given["method"]} if "method" in given else methods
     check_option_names(given, methods)
@@ -249,7 +329,14 @@ def resolve_grids(sweep: Sweep, budget: Budget, given: Mapping[str, str], seeds:
     grids = []
     for spec in sweep.tables:
         try:
+            names = [name for each in (spec, *spec.rows) for name in each.ranges]
+            check_searchable(names, _methods(spec, budget) | {overrides.get("method", "")} - {""})
             grids.append(resolve_grid(spec, budget, overrides, seeds))
+            # A range may be for a row that its method rules out.
+            if spec.has_ranges and not grids[-1].refused:
+                _check_ranges(grids[-1], budget)
+            if any(line.tuned_as for line in spec.rows):
+                _check_tuned_as(grids[-1], budget)
             if spec.claims or spec.allow_pretrained:
                 _check_named_rows(as_written(spec, budget))
         except Refusal as refusal:

@@ -10,7 +10,7 @@ from trainers.training.budgets import Budget
 
 
 def _require(name: str, cells: Iterable[GridCell]) -> None:
-    require_read(name, [cell.configs[0] for cell in cells])
+    require_read(name, [config for cell in cells for config in cell.possible])
 
 
 def _check_the_file(grid: Grid, budget: Budget) -> None:

@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from orchestrator.planning.plan import Plan, trials_of
+from orchestrator.planning.plan import Place, Plan, trials_of
 
-# A cell, by its table, row and column.
-Place = tuple[str, str, str]
 USUAL_ANALYSES = (3, 5, 10, 20, 40)
 
 
@@ -17,6 +15,8 @@ def analyses_up_to(most_seeds: int) -> list[int]:
 
 def with_seeds(plan: Plan, analyses: list[int], seeds: Mapping[Place, int]) -> Plan:
     """A cell that `seeds` does not name gets those of the first analysis."""
+    if not analyses:
+        return plan
     tables = []
     for table in plan.manifest.tables:
         counts = (seeds.get((table.name, x.row, x.column), analyses[0]) for x in table.cells)
@@ -28,4 +28,5 @@ def with_seeds(plan: Plan, analyses: list[int], seeds: Mapping[Place, int]) -> P
     trials = {trial.id for trial in trials_of(evaluations)}
     redo = [trial for trial in plan.redo if trial.id in trials]
     manifest = replace(plan.manifest, tables=tables)
-    return replace(plan, manifest=manifest, evaluations=evaluations, redo=redo)
+    awaited = {key: each for key, each in plan.awaited.items() if key in kept}
+    return replace(plan, manifest=manifest, evaluations=evaluations, redo=redo, awaited=awaited)

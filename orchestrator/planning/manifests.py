@@ -98,6 +98,24 @@ def _shortened_from(cell: GridCell, budget: Budget, catalog: Catalog | None) -> 
     return full.train_episodes if full.train_episodes > config.train_episodes else None
 
 
+def evaluation_id(cell: GridCell, evaluation: Evaluation) -> str:
+    """Until its search is over, a cell has ids that no record has, and so reads as missing."""
+    if cell.tuning and cell.awaits_its_search:
+        return digest([evaluation.id, cell.tuning.study, cell.tuning.asked])
+    return evaluation.id
+
+
+def _definition(cell: GridCell, budget: Budget) -> tuple[str, str, str]:
+    """With the data set's name for a fingerprint, an id covers the options and the revisions."""
+    ids = [Evaluation(each, *each.every_dataset).id for each in cell.reach.extremes]
+    if not (space := cell.space):
+        return cell.row, cell.column, Evaluation(cell.configs[0], *cell.configs[0].every_dataset).id
+    # Without the winner, which a command under another --only has not looked up.
+    searched = budget.resolve(space.given)
+    ids.append(Evaluation(searched, *searched.every_dataset).id)
+    return cell.row, cell.column, digest([ids, repr(space.ranges), space.trials])
+
+
 def cells_of(
     grid: Grid, budget: Budget, chosen: dict[Config, Evaluation], catalogs: dict[str, Catalog]
 ) -> Iterator[Cell]:
@@ -114,7 +132,7 @@ def cells_of(
             first.values(),
             _published(cell, measure, catalog),
             _departures(cell, budget),
-            [chosen[config].id if config in chosen else None for config in cell.configs],
+            [evaluation_id(cell, chosen[x]) if x in chosen else None for x in cell.configs],
             measure,
             first.transductive,
             None if cell.source == spec.published else citation(cell.source),
@@ -122,6 +140,7 @@ def cells_of(
             [stage.stage_lr for stage in first.every_stage if stage.steps],
             [stage.steps for stage in first.every_stage if stage.steps],
             _shortened_from(cell, budget, catalog),
+            tuning=cell.tuning,
             pretrained=first.pretrained,
             saw_test_classes=first.pretrained
             and dataset_kind(first.tested_dataset).within_imagenet,
@@ -151,11 +170,7 @@ def table_manifest(
     tell: Callable[[str], None],
 ) -> TableManifest:
     spec, cells = grid.spec, list(cells_of(grid, budget, chosen, catalogs))
-    # With the data set's name for a fingerprint, an id covers the options and the revisions.
-    definition = [
-        (cell.row, cell.column, Evaluation(cell.configs[0], *cell.configs[0].every_dataset).id)
-        for cell in grid.cells
-    ]
+    definition = [_definition(cell, budget) for cell in grid.cells]
     if spec.measure != "accuracy":
         definition.append((spec.measure, "", ""))
     if any(cell.measure in SCORES for cell in cells):

@@ -1,4 +1,4 @@
-"""Reading sweep files. A file defines one table or one search, includes other files, or both."""
+"""Reading sweep files. A file defines one table, includes other files, or both."""
 
 import itertools
 import math
@@ -27,21 +27,17 @@ from trainers.data.benchmarks.kinds import DATASETS
 from trainers.data.datasets import DATA_OPTIONS
 from trainers.errors import Refusal, unknown
 from trainers.options import AUTO
+from trainers.training.budgets import load_budget
 
 SHIPPED = search_spaces.ROOT / "sweeps"
 # What a row's `where` sees in a table that names none.
 NO_RECIPE = {"recipe": AUTO}
 FILE_OPTIONS = ("init", "recipe")
+ROW_KEYS = {"quoted", "ranges", "trials", "tuned_as"}
+# Ends the name of the file of a search's winner.
+WINNER = "-best"
 # The options that say which question a figure answers.
 QUESTION = {"task", "test_classes", *TESTED, *TESTED.values()}
-
-
-@dataclass(frozen=True)
-class Space:
-    """What a search draws from."""
-
-    ranges: dict[str, Range]
-    trials: int
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,25 @@ class TableSpec:
     quoted: list[Line] = field(default_factory=list)
     # The rows that may be pretrained, even if they are tested on ImageNet's classes.
     allow_pretrained: list[str] = field(default_factory=list)
+    # For every row that reads them.
+    ranges: dict[str, Range] = field(default_factory=dict)
+    trials: int | None = None
+    # For the file of a search's winner, the file of that search.
+    winner_of: str | None = None
     file: Path | None = field(default=None, compare=False)
+
+    @property
+    def has_ranges(self) -> bool:
+        return bool(self.ranges or any(line.ranges for line in self.rows))
+
+    @property
+    def is_one_search(self) -> bool:
+        """Whether it has ranges, and neither rows nor columns."""
+        return bool(self.ranges) and self.rows == self.columns == [Line()]
+
+    def with_trials(self, trials: int) -> "TableSpec":
+        rows = [x.model_copy(update={"trials": None}) if x.trials else x for x in self.rows]
+        return replace(self, rows=rows, trials=trials)
 
 
 @dataclass(frozen=True)
@@ -76,8 +90,6 @@ class Sweep:
     tables: list[TableSpec]
     # Each as written, with the folder of the file that names it. Reading imports none.
     plugins: list[tuple[str, Path]] = field(default_factory=list)
-    # For a search, whose one table its winner fills.
-    space: Space | None = None
 
     def every_options(self) -> list[dict[str, str]]:
         lines = (line.options for table in self.tables for line in table.rows + table.columns)
@@ -123,32 +135,59 @@ class _Reader:
             self.reading.remove(path)
         return self.sweeps[path]
 
-    def _others(self, path: Path, names: list[str], key: str) -> list[Sweep]:
-        others = [self.sweep(find_sweep(name, path.parent)) for name in names]
-        if searches := [other.name for other in others if other.space]:
-            raise Refusal(f"{searches[0]} is a search, which runs alone. Remove it from {key}.")
-        return others
+    def _others(self, path: Path, names: list[str]) -> list[Sweep]:
+        return [self.sweep(find_sweep(name, path.parent)) for name in names]
+
+    def _searched_again(self, winner: TableSpec) -> TableSpec:
+        """A winner's values hold for one method's code of one day, so a table takes its search."""
+        assert winner.winner_of and winner.file
+        path = find_sweep(winner.winner_of, winner.file.parent)
+        searches = [x for x in self.sweep(path).tables if x.is_one_search] if path.is_file() else []
+        if not searches:
+            raise Refusal(
+                f"{winner.file.name} is the winner of a search that is no longer at {path}. Extend "
+                "the search's own file, or give its ranges to a row."
+            )
+        search = searches[-1]
+        options = {k: v for k, v in winner.options.items() if k not in search.ranges}
+        return replace(
+            search, options=search.options | options, trials=winner.trials or search.trials
+        )
 
     def _parse(self, path: Path, file: SweepFile) -> Sweep:
         name = path.stem
-        included = self._others(path, file.include, "include")
-        extended = self._others(path, file.extends, "extends")
+        included = self._others(path, file.include)
+        extended = self._others(path, file.extends)
         bases = [table for other in extended for table in other.tables]
         if len(bases) > 1:
             raise Refusal(f"extends takes one table, such as {bases[0].name}, not {len(bases)}.")
+        bases = [self._searched_again(base) if base.winner_of else base for base in bases]
         title = file.title or (bases[0].title if bases else name)
         tables = [table for other in included for table in other.tables]
         if file.has_a_table:
             if (other := self.source_of.setdefault(name.lower(), path)) != path:
                 raise Refusal(f"{other} and {path} both make a table {name!r}. Rename one.")
             table = _table(name, title, file, bases[0] if bases else None)
-            tables.append(replace(table, shipped=path.parent == SHIPPED.resolve(), file=path))
+            shipped, search = path.parent == SHIPPED.resolve(), _search_behind(path, file)
+            tables.append(replace(table, shipped=shipped, file=path, winner_of=search))
         if not tables:
             raise Refusal("there is nothing to run. Give options, rows, columns or include.")
         plugins = [each for other in included + extended for each in other.plugins]
         plugins = list(dict.fromkeys(plugins + [(entry, path.parent) for entry in file.plugins]))
-        space = Space(file.ranges, int(file.trials)) if file.ranges else None
-        return Sweep(name, title, list({t.name: t for t in tables}.values()), plugins, space)
+        return Sweep(name, title, list({t.name: t for t in tables}.values()), plugins)
+
+
+def _search_behind(path: Path, file: SweepFile) -> str | None:
+    """Winners of earlier releases name it only in their title, and lie in results/NAME/."""
+    name = path.stem.removesuffix(WINNER)
+    if file.winner_of or file.title != winners_title(name):
+        return file.winner_of
+    own = f"../../{name}{SUFFIXES[0]}"
+    return name if name in shipped_names() and not (path.parent / own).is_file() else own
+
+
+def winners_title(search: str) -> str:
+    return f"The winner of {search}"
 
 
 def _with_folders_beside(content: Any, folder: Path, key: str = "") -> Any:
@@ -165,20 +204,47 @@ def _with_folders_beside(content: Any, folder: Path, key: str = "") -> Any:
     return f".{os.sep}{os.path.relpath(folder / content)}" if beside else content
 
 
+def _for_its_method(search: TableSpec, file: SweepFile, rows: list[Line]) -> list[Line]:
+    """The rows of a table that extends one search, which tunes only those of its own method."""
+    method = search.options.get("method", load_budget(None).method)
+    elsewhere = {key for line in _lines(file.columns) for key in line.options} | set(file.options)
+
+    def is_its_own(line: Line) -> bool:
+        return (search.options | file.options | line.options).get("method", method) == method
+
+    def tuned(line: Line) -> Line:
+        if line.tuned_as or line.trials == 0 or not is_its_own(line):
+            return line
+        ranges = {k: v for k, v in search.ranges.items() if k not in {*elsewhere, *line.options}}
+        return line.model_copy(update={"ranges": ranges | line.ranges})
+
+    missing = [] if any(map(is_its_own, rows)) else [Line(label=method, options={"method": method})]
+    return list(map(tuned, missing + rows))
+
+
 def _table(name: str, title: str, file: SweepFile, base: TableSpec | None) -> TableSpec:
-    """Rows, claims, options and the note add to `base`'s. The other keys replace its own."""
+    """Rows, claims, options, ranges and the note add to `base`'s. Other keys replace its own."""
     table = base or TableSpec(name, title, "", {}, [], [Line()], None)
     own_rows = [line for line in _lines(file.rows) if not line.quoted]
     rows = table.rows + own_rows or [Line()]
+    if table.is_one_search and own_rows:
+        rows, table = _for_its_method(table, file, own_rows), replace(table, ranges={})
+    ranges = {k: v for k, v in table.ranges.items() if k not in file.options} | file.ranges
     columns = _lines(file.columns) or table.columns
     _check_size(len(rows) * len(columns))
     row_keys, column_keys = ({key for x in lines for key in x.options} for lines in (rows, columns))
-    if both := row_keys & column_keys:
+    if both := column_keys & {*row_keys, *(key for line in rows for key in line.ranges)}:
         raise Refusal(f"{min(both)} is set by both rows and columns. Keep one.")
     if any(line.where for line in columns):
         raise Refusal("where is for rows. It chooses their columns.")
-    if any(line.quoted for line in columns):
-        raise Refusal("quoted is for rows.")
+    if stray := ROW_KEYS & {key for line in columns for key in line.model_fields_set}:
+        raise Refusal(f"{min(stray)} is for rows, and not for columns.")
+    idle = [file.trials] if not (file.winner_of or any(line.ranges for line in rows)) else []
+    if not ranges and any(idle + [line.trials for line in rows if not line.ranges]):
+        raise Refusal(
+            "trials is for a search, and there are no ranges. Give some, such as "
+            "ranges: {lr: {min: 1e-4, max: 0.01, scale: log}}"
+        )
     # An inherited row may well have no place among this file's columns.
     for line in own_rows:
         shared = NO_RECIPE | table.options | file.options
@@ -200,6 +266,8 @@ def _table(name: str, title: str, file: SweepFile, base: TableSpec | None) -> Ta
         # Other columns may ask other questions than the figures answer.
         quoted=([] if file.columns or QUESTION & file.options.keys() else table.quoted)
         + [line for line in _lines(file.rows) if line.quoted],
+        ranges=ranges,
+        trials=int(file.trials) if file.trials else table.trials,
         allow_pretrained=table.allow_pretrained + file.allow_pretrained,
         columns=columns,
         published=_published(file.published) if file.published else table.published,

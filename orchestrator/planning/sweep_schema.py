@@ -23,10 +23,9 @@ from trainers.methods import takes_list
 
 SWEEP_FORMAT = 1
 DEFAULT_TRIALS = 30
-SEARCH_KEYS = {"version", "title", "plugins", "options", "note", "ranges", "trials"}
 TABLE_KEYS = {
     *("extends", "options", "rows", "columns", "measure"),
-    *("adapts", "claims", "published", "gaps", "note", "allow_pretrained"),
+    *("adapts", "claims", "published", "gaps", "note", "allow_pretrained", "ranges", "trials"),
 }
 # The two forms that some keys may take.
 LIST, MAPPING = "as a list", "as a mapping"
@@ -115,6 +114,26 @@ class PublishedTable(Entry):
     table: Text
 
 
+class Interval(Entry):
+    min: float
+    max: float
+    scale: Annotated[Text, _one_of("linear", "log")] = "linear"
+
+    @model_validator(mode="after")
+    def _check_the_ends(self) -> Self:
+        if self.min >= self.max:
+            raise ValueError("the min must be below its max.")
+        if self.scale == "log" and self.min <= 0:
+            raise ValueError("the min must be above 0 on a log scale.")
+        return self
+
+
+Range = Annotated[
+    Annotated[Texts, Tag(LIST)] | Annotated[Interval, Tag(MAPPING)], Discriminator(_form)
+]
+Ranges = Annotated[dict[str, Range], Field(min_length=1), BeforeValidator(_with_axes_joined)]
+
+
 class Quoted(Entry):
     source: Annotated[Text, Field(min_length=1)]
     cite: Annotated[Text, AfterValidator(_cite_key)] = ""
@@ -141,6 +160,19 @@ class Line(Entry):
     where: dict[str, Texts] = {}
     # A row of another paper's figures, for which nothing runs.
     quoted: Quoted | None = None
+    # A row's own, beside the file's. With no trials, it is not searched.
+    ranges: Ranges = {}
+    trials: Annotated[float, Field(ge=0, le=MAX_TRIALS, multiple_of=1)] | None = None
+    # The row whose winners it takes, in place of a search of its own.
+    tuned_as: Annotated[Text, Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _tune_in_one_way(self) -> Self:
+        if self.tuned_as and (self.ranges or self.trials is not None):
+            raise ValueError("a row with tuned_as is not searched, so it has no ranges or trials.")
+        if self.ranges and self.trials == 0:
+            raise ValueError("a row with ranges needs at least 1 trial.")
+        return self
 
     @model_validator(mode="after")
     def _run_nothing_for_a_quote(self) -> Self:
@@ -160,27 +192,10 @@ class ClaimEntry(Entry):
     of: Text | None = None
 
 
-class Interval(Entry):
-    min: float
-    max: float
-    scale: Annotated[Text, _one_of("linear", "log")] = "linear"
-
-    @model_validator(mode="after")
-    def _check_the_ends(self) -> Self:
-        if self.min >= self.max:
-            raise ValueError("the min must be below its max.")
-        if self.scale == "log" and self.min <= 0:
-            raise ValueError("the min must be above 0 on a log scale.")
-        return self
-
-
 Lines = Annotated[
     Annotated[list[Line], Field(min_length=1), Tag(LIST)]
     | Annotated[dict[str, Texts], BeforeValidator(_with_axes_joined), Tag(MAPPING)],
     Discriminator(_form),
-]
-Range = Annotated[
-    Annotated[Texts, Tag(LIST)] | Annotated[Interval, Tag(MAPPING)], Discriminator(_form)
 ]
 
 
@@ -200,20 +215,14 @@ class SweepFile(Entry):
     published: PublishedTable | None = None
     gaps: Annotated[Text, _one_of("no", "yes")] | None = None
     allow_pretrained: Texts = []
-    ranges: Annotated[dict[str, Range], Field(min_length=1)] = {}
-    trials: Annotated[float, Field(ge=1, le=MAX_TRIALS, multiple_of=1)] = DEFAULT_TRIALS
+    ranges: Ranges = {}
+    trials: Annotated[float, Field(ge=1, le=MAX_TRIALS, multiple_of=1)] | None = None
+    # In the file of a search's winner: the file of that search.
+    winner_of: Annotated[Text, Field(min_length=1)] | None = None
 
     @property
     def has_a_table(self) -> bool:
-        return bool(self.ranges or TABLE_KEYS & self.model_fields_set)
-
-    @model_validator(mode="after")
-    def _keep_searches_and_grids_apart(self) -> Self:
-        if self.ranges and (stray := self.model_fields_set - SEARCH_KEYS):
-            raise ValueError(f"a file with ranges is one search, and cannot have {min(stray)}.")
-        if "trials" in self.model_fields_set and not self.ranges:
-            raise ValueError("trials is for a search, and this file has no ranges.")
-        return self
+        return bool(TABLE_KEYS & self.model_fields_set)
 
 
 def _remedy(error: ErrorDetails, keys: list[str]) -> str:
@@ -223,10 +232,10 @@ def _remedy(error: ErrorDetails, keys: list[str]) -> str:
         return "must be one value under options. Vary it under rows or columns."
     if kind == "string_type" and MAPPING in error["loc"] and top in ("rows", "columns"):
         return f"must be a list under {top}. To search, put it under ranges."
-    if top == "ranges" and len(keys) > 1 and kind in ("model_type", "missing"):
+    if "ranges" in keys[:-1] and kind in ("model_type", "missing"):
         return "is wrong: a range must be {min: A, max: B}, or a list of choices."
-    if keys == ["trials"]:
-        return f"must be a whole number from 1 to {MAX_TRIALS:,}."
+    if keys in (["trials"], ["rows", "trials"]):
+        return f"must be a whole number from {int(top == 'trials')} to {MAX_TRIALS:,}."
     if kind.startswith(("float", "finite")):
         return "must be a number such as 0.5 or 1e-3."
     return {

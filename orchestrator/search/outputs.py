@@ -1,7 +1,9 @@
-"""What a search leaves under `results/`: its winner as a sweep file, its trials, and two plots."""
+"""What searches leave under `results/`: their trials, two plots, and a lone search's winner."""
 
+import glob
 import itertools
 import os
+import re
 import warnings
 from pathlib import Path
 
@@ -10,28 +12,40 @@ import yaml
 from matplotlib.figure import Figure
 from optuna.trial import TrialState
 
+from orchestrator.manifest import TableManifest, Tuning
+from orchestrator.planning.plan import Plan, Tunings
+from orchestrator.planning.searches import Search
+from orchestrator.planning.sweep_file import WINNER, TableSpec, winners_title
 from orchestrator.planning.sweep_schema import SWEEP_FORMAT
-from orchestrator.search.plan import Search
-from orchestrator.search.study import answered
+from orchestrator.search.study import SECONDS, Studies, counting
 from trainers import plugins
 from trainers.common.files import atomic, write_text
+from trainers.common.words import counted
+
+# Of a row's and a column's labels, in a file's name.
+MOST_LETTERS = 60
 
 
-def write_winner(search: Search, options: dict[str, str], note: str, folder: Path) -> Path:
+def _write_winner(spec: TableSpec, table: TableManifest, tuning: Tuning, folder: Path) -> Path:
     """A file that runs the same trial, given the same budget and data."""
-    (table,), config = search.plan.manifest.tables, search.usual.config
-    fixed = search.sweep.tables[0].options | table.overrides
+    assert spec.file
+
+    def from_here(path: Path) -> str:
+        return Path(os.path.relpath(path, folder)).as_posix()
+
+    fixed = spec.options | table.overrides
     content = {
         "version": SWEEP_FORMAT,
-        "title": f"The winner of {search.sweep.name}",
-        "note": f"{note} It searched {config.dataset} at the {table.budget} budget.",
-        "plugins": [
-            Path(os.path.relpath(each.folder / each.module, folder)).as_posix()
-            for each in plugins.installed()
-        ],
-        "options": {key: value for key, value in fixed.items() if key != "device"} | options,
+        "title": winners_title(spec.name),
+        "note": f"These options were the best of {counted(tuning.tried, 'trial')} by validation "
+        f"accuracy ({tuning.val_accuracy:.1f}%) on {table.cells[0].options['dataset']} at the "
+        f"{table.budget} budget, with the code as it was then.",
+        "winner_of": spec.name if spec.shipped else from_here(spec.file),
+        "trials": tuning.asked,
+        "plugins": [from_here(each.folder / each.module) for each in plugins.installed()],
+        "options": {key: value for key, value in fixed.items() if key != "device"} | tuning.winner,
     }
-    path = folder / f"{search.sweep.name}-best.yaml"
+    path = folder / f"{spec.name}{WINNER}.yaml"
     text = yaml.safe_dump(
         {k: v for k, v in content.items() if v}, sort_keys=False, allow_unicode=True
     )
@@ -39,10 +53,10 @@ def write_winner(search: Search, options: dict[str, str], note: str, folder: Pat
     return path
 
 
-def _history(study: optuna.Study, title: str) -> Figure:
+def _history(study: optuna.Study) -> Figure:
     figure = Figure((10, 4), layout="constrained")
     by_trial, by_progress = figure.subplots(1, 2)
-    trials = answered(study.trials)
+    trials = study.trials
     scores = {n: t.values[0] for n, t in enumerate(trials, 1) if t.state == TrialState.COMPLETE}
     by_trial.plot(list(scores), list(scores.values()), "o", label="ran to the end")
     by_trial.step(
@@ -66,11 +80,10 @@ def _history(study: optuna.Study, title: str) -> Figure:
         )
         by_progress.plot(list(curve), list(curve.values()), ".-", c="C0" if complete else "grey")
     by_progress.set(xlabel="training done, over all stages (%)")
-    figure.suptitle(title, parse_math=False)
     return figure
 
 
-def _importance(study: optuna.Study, title: str) -> Figure:
+def _importance(study: optuna.Study) -> Figure:
     with warnings.catch_warnings(action="ignore"):
         shares = optuna.importance.get_param_importances(study)
     figure = Figure((7, 1.5 + 0.4 * len(shares)), layout="constrained")
@@ -78,22 +91,44 @@ def _importance(study: optuna.Study, title: str) -> Figure:
     axes.barh(list(shares)[::-1], list(shares.values())[::-1])
     count = len(study.get_trials(states=[TrialState.COMPLETE]))
     axes.set_xlabel(f"importance (PED-ANOVA), from the {count} trials that ran to the end")
-    figure.suptitle(title, parse_math=False)
     return figure
 
 
-def write_study(search: Search, study: optuna.Study, folder: Path) -> list[Path]:
+def _write_study(study: optuna.Study, stem: Path) -> list[Path]:
     """Importance needs two trials that ran to the end."""
-    name = search.sweep.name
-    title = f"{name} on {search.usual.config.dataset}, {search.plan.budget} budget"
-    files = [folder / f"{name}.trials.csv"]
-    write_text(files[0], study.trials_dataframe().to_csv(index=False, lineterminator="\n"))
-    (folder / f"{name}.importance.png").unlink(missing_ok=True)
-    figures = {"history": _history(study, title)}
+    trials = study.trials_dataframe()
+    trials = trials.drop(columns=trials.filter(like=f"user_attrs_{SECONDS}").columns)
+    write_text(table := Path(f"{stem}.trials.csv"), trials.to_csv(index=False, lineterminator="\n"))
+    Path(f"{stem}.importance.png").unlink(missing_ok=True)
+    figures = {Path(f"{stem}.history.png"): _history(study)}
     if len(study.get_trials(states=[TrialState.COMPLETE])) > 1:
-        figures["importance"] = _importance(study, title)
-    for kind, figure in figures.items():
-        files.append(folder / f"{name}.{kind}.png")
-        with atomic(files[-1]) as draft:
+        figures[Path(f"{stem}.importance.png")] = _importance(study)
+    for path, figure in figures.items():
+        with atomic(path) as draft:
             figure.savefig(draft, format="png", dpi=120)
+    return [table, *figures]
+
+
+def _stem(search: Search) -> str:
+    if search.spec.is_one_search:
+        return search.table
+    words = re.sub(r"\W+", "-", search.name, flags=re.ASCII).strip("-")[:MOST_LETTERS]
+    return f"{search.table}.search-{words}-{search.study[:4]}"
+
+
+def write_searches(plan: Plan, tunings: Tunings, studies: Studies, folder: Path) -> list[Path]:
+    files, tables = list[Path](), {table.name: table for table in plan.manifest.tables}
+    for search in plan.searches:
+        tuning = tunings[search.study, search.trials]
+        if tuning.winner and search.spec.is_one_search:
+            files.append(_write_winner(search.spec, tables[search.table], tuning, folder))
+        tried = counting(search, studies.trials(search.study, search.table))
+        # A search that ended elsewhere has left only its winner.
+        if tried and len(tried) == tuning.tried:
+            (study := optuna.create_study(direction="maximize")).add_trials(tried)
+            files += _write_study(study, folder / _stem(search))
+    # An earlier command's would pass for this one's.
+    for name in tables:
+        for stale in set(folder.glob(f"{glob.escape(name)}.search-*")) - set(files):
+            stale.unlink(missing_ok=True)
     return files

@@ -1,107 +1,113 @@
-"""A search from start to end: the trials that its study lacks, then the test of its winner."""
+"""A sweep with ranges, from start to end: the trials that its searches lack, then its tables."""
 
-import math
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
-import optuna
-import pandas as pd
-from optuna.trial import TrialState
-
-from orchestrator.compute.launch import Launch
-from orchestrator.execution.backlog import Backlog
-from orchestrator.execution.dry_run import TRIAL_COLUMNS, Preview
-from orchestrator.execution.estimate import forecast
-from orchestrator.execution.run_plan import run_tables
+from orchestrator.execution.run_plan import Command, announce, own_folder, run_plan
 from orchestrator.execution.transfers import Transfers
-from orchestrator.planning.sources import Sources
-from orchestrator.planning.sweep_schema import Line
-from orchestrator.rendering.results import Results, results_folder
-from orchestrator.search.outputs import write_study, write_winner
-from orchestrator.search.plan import Search
-from orchestrator.search.study import answered, open_study, stored_trials, trials_left
+from orchestrator.manifest import Tuning
+from orchestrator.planning.plan import Plan, Tunings
+from orchestrator.planning.searches import Search
+from orchestrator.rendering.results import Results
+from orchestrator.runners.jobs import Job
+from orchestrator.search.outputs import write_searches
+from orchestrator.search.study import Studies, tuning_of
 from orchestrator.stopping import NoWinner
 from orchestrator.tracking.mlflow_store import MlflowStore
-from orchestrator.tracking.sweep_names import Names
 from orchestrator.tracking.tracker import Tracker
-from trainers.common.words import counted, say
-from trainers.storage.trial_folders import Storage
+from trainers.common.words import counted, listed, say
 
 
-def _trials_left(search: Search) -> int:
-    return trials_left(search, stored_trials(search))
+def standings(plan: Plan, studies: Studies, store: MlflowStore) -> Tunings:
+    """A search that ended elsewhere, as a bundle's did, keeps the winner that the store has."""
+    found = {
+        (each.study, each.trials): tuning_of(each, studies.trials(each.study, each.table))
+        for each in plan.searches
+    }
+    tables = (table for _, manifest in store.sweep_runs() for table in manifest.tables)
+    for tuning in (cell.tuning for table in tables for cell in table.cells):
+        if tuning and tuning.winner and not tuning.taken_from:
+            key = tuning.study, tuning.asked
+            found |= {key: tuning} if key in found and not found[key].winner else {}
+    return found
 
 
-def _summary(search: Search) -> str:
-    return (
-        f"{search.sweep.name} at the {search.plan.budget} budget on {search.usual.config.dataset}: "
-        f"{counted(search.trials, 'trial')} over {', '.join(search.distributions)}, "
-        f"{_trials_left(search)} to run."
-    )
+def left_of(search: Search, tunings: Tunings) -> int:
+    tuning = tunings[search.study, search.trials]
+    return 0 if tuning.winner else max(0, search.size - tuning.tried)
 
 
-def preview_search(search: Search, storage: Storage, probe_on: Launch | None) -> Preview:
-    known = _summary(search), pd.DataFrame(columns=TRIAL_COLUMNS)
-    if not (probe_on and (left := _trials_left(search))):
-        return Preview(*known, {})
-    usual = search.usual
-    expected = forecast(search.plan, Backlog([], usual.trial.chain, [usual]), storage, probe_on)
-    at_once = expected.allotment.at_once()
-    hours = math.ceil(left / at_once) * expected.seconds([usual]) / 3600
-    assuming = "Were each like the unsearched trial, and none stopped early:"
-    return Preview(*known, {assuming: hours}, at_once)
+def to_explore(plan: Plan, tunings: Tunings) -> list[Search]:
+    """Of those that share a study, the longest."""
+    by_size = sorted(plan.searches, key=lambda each: each.trials)
+    longest = {each.study: each for each in by_size if left_of(each, tunings)}
+    return [each for each in plan.searches if longest.get(each.study) is each]
 
 
-def _explore(search: Search, storage: Storage, launch: Launch) -> tuple[optuna.Study, list[str]]:
-    if not _trials_left(search):
-        with open_study(search) as study:
-            return study, []
+def summary(plan: Plan, tunings: Tunings) -> str:
+    lines = [
+        f"{search.table} searches {search.name}: {counted(search.size, 'trial')} over "
+        f"{', '.join(search.distributions)}, {left_of(search, tunings)} to run."
+        + " Its ranges hold no more combinations."
+        * (search.size < search.trials)
+        for search in plan.searches
+    ]
+    for table in (each for each in plan.manifest.tables if any(x.tuning for x in each.cells)):
+        rows = dict.fromkeys(x.row for x in table.cells if any(x.evaluations) and not x.tuning)
+        lines += [f"{table.name} does not search {listed(list(rows))}."] if rows else []
+    return "\n".join(lines)
+
+
+def _explore(
+    plan: Plan, searches: list[Search], studies: Studies, command: Command
+) -> tuple[str, dict[str, str]]:
+    """The id of the sweep's run while it searches, and the trials' failures."""
+    storage, launch, store = command.storage, command.launch, MlflowStore()
     storage.require_writable()
-    store = MlflowStore()
     store.prepare_for_writing()
-    with (
-        launch.ray(search.plan.catalogs, [search.usual.config]) as allotment,
-        open_study(search) as study,
-    ):
+    at_the_ends = (both for each in searches for both in each.at_the_ends.values())
+    configs = [each.config for both in at_the_ends for corner in both for each in corner]
+    with launch.ray(plan.catalogs, configs) as allotment, ExitStack() as stack:
+        opened = [(each, stack.enter_context(studies.open(each))) for each in searches]
         # Not before now, because it imports ray.
         from orchestrator.search.searcher import explore
 
-        transfers = Transfers(store.as_user_of(storage), Tracker(store, search.plan.budget))
-        return study, explore(search, study, transfers, allotment, launch.cpus)
+        run_id = announce(plan, command, store)
+        transfers = Transfers(store.as_user_of(storage), Tracker(store, plan.budget))
+        blank = Job([], plan.data, storage, launch.cpus, allotment.limits.deadline)
+        return run_id, explore(opened, blank, transfers, allotment)
 
 
-def run_search(
-    search: Search, storage: Storage, launch: Launch, flags: dict[str, str], sources: Sources
-) -> Results:
-    """A winner is tested only once the study is whole."""
+def _why_no_winner(search: Search, tuning: Tuning) -> str:
+    if tuning.tried < search.size:
+        return "There is no winner yet. Repeat the command."
+    return "There is no winner. Every trial diverged or lagged; narrow the ranges."
 
-    def own_folder() -> Path:
-        return results_folder(Names(MlflowStore()).claim(search.plan.manifest, sources)[0].sweep)
 
+def run_searches(plan: Plan, command: Command) -> Results:
+    """A winner is tested only once its search is whole."""
     # Refuses one that cannot be written, before any training.
-    own_folder()
-    say(_summary(search))
-    study, failures = _explore(search, storage, launch)
-    for failure in failures:
-        say(f"Failed: {failure}")
-    trials = answered(study.trials)
-    complete = sum(each.state == TrialState.COMPLETE for each in trials)
-    if failures or not complete:
-        remedy = "Repeat the command" if failures else "Every trial diverged; narrow the ranges"
-        raise NoWinner(f"There is no winner yet. {remedy}.")
-
-    best = search.options_at(study.best_params)
-    note = (
-        f"The best of {counted(len(trials), 'trial')}, of which {complete} ran to the end, by "
-        f"validation accuracy ({study.best_value:.1f}%)."
-    )
-    folder = own_folder()
-    files = [write_winner(search, best, note, folder), *write_study(search, study, folder)]
-    say(f"{note} Its options are in {files[0]}.")
-    (table,) = search.sweep.tables
-    fixed = {key: value for key, value in table.options.items() if key not in best}
-    table = replace(
-        table, options=fixed, rows=[Line(options=best)], note=f"{table.note} {note}".strip()
-    )
-    plan = search.planned(replace(search.sweep, tables=[table]))
-    return run_tables(plan, storage, launch, flags, sources, files)
+    own_folder(plan, command)
+    studies, store = Studies(), MlflowStore()
+    before = standings(plan, studies, store)
+    say(summary(plan, before))
+    run_id, failures, tunings = "", dict[str, str](), before
+    begun = plan.tuned({key: each for key, each in before.items() if each.winner})
+    if searches := to_explore(plan, before):
+        run_id, failures = _explore(begun, searches, studies, command)
+        tunings = standings(plan, studies, store)
+    for search in plan.searches:
+        tuning = tunings[search.study, search.trials]
+        if winner := " ".join(f"{key}={value}" for key, value in tuning.winner.items()):
+            best = f"The best of {counted(tuning.tried, 'trial')} for {search.name} is {winner}"
+            say(f"{best}, at {tuning.val_accuracy:.1f}% in validation.")
+        else:
+            failures[f"the search of {search.name}"] = _why_no_winner(search, tuning)
+    if not (tuned := plan.tuned(tunings)).evaluations:
+        raise NoWinner("\n".join(f"Failed: {name}: {why}" for name, why in failures.items()))
+    files = write_searches(tuned, tunings, studies, own_folder(plan, command))
+    results = run_plan(tuned, command, files)
+    if run_id and tuned.manifest != begun.manifest:
+        # It only stood for the tables while they awaited their winners.
+        store.client.delete_run(run_id)
+    return replace(results, failures=failures | results.failures)

@@ -1,10 +1,11 @@
-"""Optuna proposes, Tune runs, and ASHA stops the trials that lag.
+"""Optuna proposes, Tune runs, and ASHA stops the trials that lag. All searches share one Tune run.
 
 Tune's own OptunaSearch records a stopped trial as complete, which would let it win.
 """
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import optuna
@@ -13,100 +14,133 @@ from ray.tune.search import Searcher
 
 from orchestrator.compute.allotment import Allotment
 from orchestrator.execution.transfers import Transfers
+from orchestrator.planning.searches import Search
 from orchestrator.runners.gpu_shares import pack
 from orchestrator.runners.jobs import Event, Job
 from orchestrator.runners.tune_callback import Relay
 from orchestrator.runners.tune_runner import fit
 from orchestrator.search.halving import Halving
-from orchestrator.search.plan import Search
-from orchestrator.search.study import DIVERGED, answered, ask, trials_left, try_again
-from orchestrator.search.worker import OBJECTIVE, PROGRESS, STANDING, run_candidate
+from orchestrator.search.proposing import ask
+from orchestrator.search.study import DIVERGED, FAILED, SECONDS, TRIAL_ID, answered, trials_left
+from orchestrator.search.worker import OBJECTIVE, PROGRESS, STANDING, TRAINED_FOR, run_candidate
 from orchestrator.tracking.outbox import Outbox
 from orchestrator.tracking.run_names import trial_name
 from trainers.common.words import say
 from trainers.storage.identity import Evaluation, Trial
 
 
-class _Searcher(Searcher):
-    def __init__(
-        self,
-        search: Search,
-        study: optuna.Study,
-        transfers: Transfers,
-        blank: Job,
-        share: Allotment,
-    ) -> None:
-        super().__init__(OBJECTIVE, "max")
-        self.search = search
-        self.study = study
-        self.transfers = transfers
-        self.tracker = transfers.tracker
-        self.outbox = Outbox(self.tracker.store)
-        self.relay = Relay(lambda event: self.outbox.post(lambda: self.record(event)), share)
-        self.blank = blank
+class _Exploration:
+    """One search, as far as this command has got with it."""
+
+    def __init__(self, search: Search, study: optuna.Study, blank: Job) -> None:
+        self.search, self.study, self.blank = search, study, blank
         self.first_number = len(study.trials)
-        self.given_up: list[Trial] = []
-        self.running: dict[str, tuple[optuna.Trial, Evaluation]] = {}
-        self.stages: dict[str, Trial] = {}
-        self.failures: list[str] = []
+        self.failed = 0
         self.halving = Halving()
         for earlier in answered(study.trials):
             for progress, accuracy in sorted(earlier.intermediate_values.items()):
                 self.halving.lags(earlier.number, progress, accuracy)
+
+    @property
+    def left(self) -> int:
+        """A failure takes a trial's place until the command is repeated."""
+        return max(0, trials_left(self.search, self.study.get_trials(deepcopy=False)) - self.failed)
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    of: _Exploration
+    asked: optuna.Trial
+    evaluation: Evaluation
+    seconds: dict[str, float] = field(default_factory=dict)
+    reported: set[int] = field(default_factory=set)
+
+    @property
+    def words(self) -> str:
+        return " ".join(f"{k}={v}" for k, v in self.of.search.options_at(self.asked.params).items())
+
+
+class _Searcher(Searcher):
+    def __init__(
+        self, explorations: list[_Exploration], transfers: Transfers, share: Allotment
+    ) -> None:
+        super().__init__(OBJECTIVE, "max")
+        self.to_ask = Counter({each: each.left for each in explorations})
+        self.transfers = transfers
+        self.tracker = transfers.tracker
+        self.outbox = Outbox(self.tracker.store)
+        self.relay = Relay(lambda event: self.outbox.post(lambda: self.record(event)), share)
+        self.given_up: list[Trial] = []
+        self.running: dict[str, _Candidate] = {}
+        self.explored_by: dict[str, _Exploration] = {}
+        self.stages: dict[str, Trial] = {}
+        self.failures: dict[str, str] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         # Tune pickles its searcher for a restore, which the study makes needless.
         return {}
 
     def suggest(self, trial_id: str) -> dict[str, Any]:
-        asked = ask(self.study, self.search, self.first_number)
-        evaluation = self.search.evaluation_at(asked.params)
-        asked.set_user_attr("trial_id", evaluation.trial.id)
-        self.running[trial_id] = asked, evaluation
+        # The fewer of a search's trials run at once, the more each can learn from the others.
+        busy = Counter(each.of for each in self.running.values())
+        chosen = min(+self.to_ask, key=busy.__getitem__)
+        self.to_ask[chosen] -= 1
+        asked = ask(chosen.study, chosen.search, chosen.first_number)
+        evaluation = chosen.search.evaluation_at(asked.params)
+        asked.set_user_attr(TRIAL_ID, evaluation.trial.id)
+        seconds = {stage.id: 0.0 for stage in evaluation.trial.chain}
+        asked.set_user_attr(SECONDS, seconds)
+        self.running[trial_id] = _Candidate(chosen, asked, evaluation, seconds)
+        self.explored_by[evaluation.id] = chosen
         self.stages |= {stage.id: stage for stage in evaluation.trial.chain}
-        return {"job": replace(self.blank, evaluations=[evaluation])}
+        return {"job": replace(chosen.blank, evaluations=[evaluation])}
 
     def lags(self, trial_id: str, result: Mapping[str, Any]) -> bool:
-        number = self.running[trial_id][0].number
-        return PROGRESS in result and self.halving.lags(number, result[PROGRESS], result[STANDING])
+        candidate = self.running[trial_id]
+        halving, number = candidate.of.halving, candidate.asked.number
+        return PROGRESS in result and halving.lags(number, result[PROGRESS], result[STANDING])
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        asked, _ = self.running[trial_id]
-        known = self.study.trials[asked.number].intermediate_values if PROGRESS in result else {}
-        if PROGRESS in result and result[PROGRESS] not in known:
-            asked.report(result[STANDING], result[PROGRESS])
+        candidate = self.running[trial_id]
+        if TRAINED_FOR in result:
+            candidate.seconds[result["event"].trial_id] = result[TRAINED_FOR]
+        if PROGRESS in result and result[PROGRESS] not in candidate.reported:
+            candidate.reported.add(result[PROGRESS])
+            candidate.asked.report(result[STANDING], result[PROGRESS])
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         last = result or {}
         self.on_trial_result(trial_id, last)
-        asked, evaluation = self.running.pop(trial_id)
-        event: Event = last.get("event") or Event(evaluation.trial.id)
+        candidate = self.running.pop(trial_id)
+        search, study, asked = candidate.of.search, candidate.of.study, candidate.asked
+        event: Event = last.get("event") or Event(candidate.evaluation.trial.id)
+        asked.set_user_attr(SECONDS, candidate.seconds)
         if event.outgrew_its_share or (error and trial_id in self.relay.recovered):
-            try_again(self.study, asked.number)
+            study.tell(asked, state=TrialState.FAIL)
             return
         if OBJECTIVE in last:
-            self.study.tell(asked, last[OBJECTIVE])
+            study.tell(asked, last[OBJECTIVE])
             outcome = f"validation {last[OBJECTIVE]:.1f}%"
         elif error or event.error:
-            reason = (event.error or "its worker kept dying").splitlines()[0]
-            if event.diverged:
-                asked.set_user_attr(DIVERGED, reason)
-            else:
-                self.failures.append(
-                    f"{trial_name(evaluation.trial, self.tracker.budget)}: {reason}"
-                )
-            self.study.tell(asked, state=TrialState.FAIL)
-            outcome = f"FAILED: {reason}"
+            outcome = f"FAILED: {self._fail(candidate, event)}"
         else:
-            self.study.tell(asked, state=TrialState.PRUNED)
+            study.tell(asked, state=TrialState.PRUNED)
             self.given_up.append(stage := self.stages[event.trial_id])
             self.outbox.post(lambda: self.tracker.log_stopped(stage))
             outcome = f"stopped early, {last[PROGRESS]}% of the way"
-        point = " ".join(f"{k}={v}" for k, v in self.search.options_at(asked.params).items())
-        done = self.search.trials - trials_left(self.search, self.study.trials)
-        say(f"[{done}/{self.search.trials}] {point}: {outcome}")
+        done = search.size - candidate.of.left
+        say(f"{search.name} [{done}/{search.size}] {candidate.words}: {outcome}")
+
+    def _fail(self, candidate: _Candidate, event: Event) -> str:
+        reason = (event.error or "its worker kept dying").splitlines()[0]
+        candidate.asked.set_user_attr(DIVERGED if event.diverged else FAILED, reason)
+        candidate.of.study.tell(candidate.asked, state=TrialState.FAIL)
+        if not event.diverged:
+            candidate.of.failed += 1
+            self.failures[trial_name(candidate.evaluation.trial, self.tracker.budget)] = reason
+        return reason
 
     def record(self, event: Event) -> None:
         tracker, trial = self.tracker, self.stages[event.trial_id]
@@ -118,7 +152,8 @@ class _Searcher(Searcher):
             tracker.log_points(trial, [event.point])
 
 
-def _one_round(searcher: _Searcher, count: int) -> None:
+def _one_round(searcher: _Searcher) -> None:
+    count = searcher.to_ask.total()
     try:
         fit(
             run_candidate,
@@ -139,17 +174,22 @@ def _one_round(searcher: _Searcher, count: int) -> None:
 
 
 def explore(
-    search: Search, study: optuna.Study, transfers: Transfers, allotment: Allotment, threads: int
-) -> list[str]:
-    """Runs the trials that the study lacks, and returns the failures."""
-    count, failures = trials_left(search, study.trials), list[str]()
-    deadline = allotment.limits.deadline
-    usual = Job([search.usual], search.plan.data, transfers.storage, threads, deadline)
-    (blank,), allotment = pack([usual], allotment, count)
+    studies: list[tuple[Search, optuna.Study]],
+    blank: Job,
+    transfers: Transfers,
+    allotment: Allotment,
+) -> dict[str, str]:
+    """Runs the trials that the studies lack, and returns the failures by the trials' names."""
+    usual = [replace(blank, evaluations=[search.usual]) for search, _ in studies]
+    count = sum(trials_left(search, study.trials) for search, study in studies)
+    usual, allotment = pack(usual, allotment, max(1, count))
     # Without a limit, Tune would ask for every point before any had an answer.
-    share = replace(allotment, slots=allotment.at_once())
-    while count:
-        _one_round(searcher := _Searcher(search, study, transfers, blank, share), count)
-        again, failures = searcher.relay.unlucky, failures + searcher.failures
-        count, blank = len(again), max([blank, *again], key=lambda job: job.gpus)
+    share, failures = replace(allotment, slots=allotment.at_once()), dict[str, str]()
+    explorations = [_Exploration(*pair, job) for pair, job in zip(studies, usual, strict=True)]
+    while any(each.left for each in explorations):
+        _one_round(searcher := _Searcher(explorations, transfers, share))
+        failures |= searcher.failures
+        for job in searcher.relay.unlucky:
+            exploration = searcher.explored_by[job.evaluations[0].id]
+            exploration.blank = max(exploration.blank, job, key=lambda each: each.gpus)
     return failures

@@ -1,5 +1,6 @@
 """What a search's Tune trial runs: training and validation, and never the test."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,8 @@ from trainers.storage.records import Point
 # Percent of the training, with an equal share for each stage; and the validation accuracy there.
 PROGRESS, STANDING = "progress", "standing"
 OBJECTIVE = "objective"
+# The seconds that the event's stage has trained for.
+TRAINED_FOR = "trained_for"
 
 
 def _train_and_validate(evaluation: Evaluation, job: Job) -> None:
@@ -28,13 +31,15 @@ def _train_and_validate(evaluation: Evaluation, job: Job) -> None:
         # A stage's last point waits until its model is saved, so that stopping there loses none.
         midway = "val_accuracy" in point and point["step"] < trial.config.steps
         ranked = standing(trial, point["step"], point["val_accuracy"]) if midway else {}
-        send(Event(trial.id, point), **ranked)
+        send(Event(trial.id, point), **ranked, **{TRAINED_FOR: time.monotonic() - began})
         mind_the_deadline(job)
 
     trainer = replace(trial_trainer(evaluation, job, send), report=report)
     for trial in evaluation.trial.chain:
+        began = time.monotonic()
         record = trainer.train(trial)
-        send(Event(trial.id), **standing(trial, trial.config.steps, record.val_accuracy))
+        ranked = standing(trial, trial.config.steps, record.val_accuracy)
+        send(Event(trial.id), **ranked, **{TRAINED_FOR: record.seconds})
     send(Event(evaluation.trial.id), **{OBJECTIVE: trainer.validate(evaluation)})
 
 

@@ -238,7 +238,6 @@ def test_scientific_notation_is_a_number(plan_of, encoding):
         ("", "key: value"),
         ("extends: ablations", "takes one table"),
         ("extends: fewxat-table1\noptions: {backbone: resnet50}", "would reach no cell"),
-        ("include: fewxat-search", "runs alone"),
         ("measure: times", "Did you mean 'time'"),
         ("rows: {lr: {min: 1, max: 2}}", "put it under ranges"),
         ("options: {method: maml, task: classification}", "few-shot method alone"),

@@ -95,7 +95,7 @@ def test_an_edit_to_a_searched_backbone_starts_a_new_study(repo, load):
     (repo / "search.yaml").write_text(text)
 
     def study(**overrides):
-        return plan_sweep(repo / "search.yaml", overrides=overrides).work.study_name
+        return plan_sweep(repo / "search.yaml", overrides=overrides).work.searches[0].study
 
     before = study()
     assert study(test_episodes=9, test_shots=1, test_dataset="synthetic_dusk") == before

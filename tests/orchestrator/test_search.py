@@ -49,7 +49,7 @@ def test_only_the_best_validated_trial_meets_the_novel_classes(finished):
     assert (tested["trial_id"], tested["val_accuracy"]) == (best.user_attrs["trial_id"], best.value)
     assert sum(any("test_acc" in key for key in r.data.metrics) for r in runs_in(folder)) == 1
     assert result.stdout.count("±") == 1
-    assert "The best of 8 trials" in result.stdout
+    assert "The best of 8 trials" in result.stderr
 
 
 def test_the_defaults_are_tried_first(finished):
@@ -124,7 +124,8 @@ def test_choices_alone_are_each_tried_once(tmp_path, shared_ray):
         in sweep(tmp_path, "mine.yaml", *tiny_flags()).stderr
     )
     tried = [(each.params["lr"], each.params["logit_scale"]) for each in trials_in(tmp_path)]
-    assert tried == [("0.003", "auto"), ("0.01", "1"), ("0.01", "auto"), ("0.003", "1")]
+    assert tried[0] == ("0.003", "auto")
+    assert sorted(tried) == [("0.003", "1"), ("0.003", "auto"), ("0.01", "1"), ("0.01", "auto")]
 
 
 def test_a_search_in_which_everything_diverges_has_no_winner(tmp_path, shared_ray):
@@ -151,10 +152,8 @@ def test_the_shipped_searches_plan(tmp_path, name):
         ("ranges: {epochs: [1, 5]}", [], "does not read epochs"),
         ("ranges: {shots: [1, 5]}", [], "cannot be searched"),
         ("ranges: {alpha: [1, 5]}", [], "option of fewxat"),
-        ("ranges: {lr: [1, 2]}\nrows: {shots: [1]}", [], "cannot have rows"),
         ("ranges: {lr: [1, 2]}\ntrials: 1e9", [], "from 1 to 10,000"),
-        ("ranges: {lr: [1, 2]}", ["--set=lr=1"], "nothing to search"),
-        ("ranges: {lr: [1, 2]}", ["--only=lr=1"], "no grid"),
+        ("ranges: {lr: [1, 2]}", ["--only=lr=1"], "which is searched"),
         ("options: {lr: 1}", ["--trials=3"], "has no ranges"),
     ],
 )
