@@ -120,7 +120,12 @@ class Search:
         """So that a winner is one that a person would write."""
         point = {name: point[name] for name in self.distributions}
         for name, each in self.distributions.items():
-            if isinstance(each, FloatDistribution) and point[name] != self.usual_point.get(name):
+            usual = self.usual_point.get(name)
+            if isinstance(each, FloatDistribution) and point[name] not in (
+                usual,
+                each.low,
+                each.high,
+            ):
                 point[name] = min(max(float(f"{point[name]:.{DIGITS}g}"), each.low), each.high)
         return point
 
@@ -140,20 +145,20 @@ class Search:
         return self._ids[key]
 
     def _values(self, name: str) -> Sequence[Value]:
-        """All that an option can be rounded to, unless those are too many to list."""
+        """All that an option can be rounded to, or of too many an even spread."""
         each = self.distributions[name]
         if isinstance(each, CategoricalDistribution):
             return each.choices
         if isinstance(each, IntDistribution):
-            return range(each.low, min(each.high, each.low + MOST_LISTED) + 1)
+            return range(each.low, each.high + 1, max(1, (each.high - each.low) // MOST_LISTED))
         assert isinstance(each, FloatDistribution)
-        values, value = {self.usual_point.get(name, each.low)}, Decimal(show(each.low))
-        for _ in range(MOST_LISTED + 1):
-            values.add(min(float(value), each.high))
+        values, value = {self.usual_point.get(name, each.low), each.high}, Decimal(show(each.low))
+        for _ in range(MOST_LISTED):
             if float(value) >= each.high:
-                break
+                return sorted(values)
+            values.add(float(value))
             value = Context(DIGITS).next_plus(value)
-        return sorted(values)
+        return [each.low + (each.high - each.low) * n / MOST_LISTED for n in range(MOST_LISTED)]
 
     def every_point(self) -> Iterator[Point]:
         """In a fixed random order. Of ranges that are too wide to list, a large sample."""
