@@ -24,7 +24,9 @@ class Embedder:
         # Images that were not in the cache.
         self.encoded = 0
         self.key = ""
-        if is_writable(cache_root()) and (own := learner.embedding_key()) is not None:
+        # A plugin's key may only name its encoder, which fine-tuning would make untrue.
+        may_keep = not config.unfreezes and is_writable(cache_root())
+        if may_keep and (own := learner.embedding_key()) is not None:
             source = registry.digests_behind(config.method, config.backbone)
             method = [config.method, config.revision, source, config.backbone, config.precision]
             self.key = digest([own, method, torch.__version__])
@@ -38,8 +40,9 @@ class Embedder:
 
     def __call__(self, views: Views) -> Embeddings:
         if not self.key:
+            embeddings = self.learner.embed(views)
             self.encoded += len(views.images)
-            return self.learner.embed(views)
+            return embeddings
         device, entries = views.images.device, []
         for pixels in views.images.cpu().numpy():
             content = hashlib.sha256(f"{self.key} {device.type}".encode() + pixels.tobytes())

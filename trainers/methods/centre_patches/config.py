@@ -9,7 +9,7 @@ class CentrePatchesConfig(Config):
     method = "centre_patches"
     revision = 1
     can_classify = True
-    takes_pretrained = True
+    has_own_weights = False
     is_control = True
     explains_by = "patches"
 

@@ -17,7 +17,6 @@ class AgentConfig(Config):
     method = "fewxat_agent"
     revision = 1
     can_classify = True
-    takes_pretrained = True
     explains_by = "patches"
     variants = ({"agent": "dense"},)
 
@@ -50,8 +49,11 @@ class AgentConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.adapter_width:
-            raise Inapplicable(f"{self.method} trains a classifier, so adapter_width cannot be 0.")
+        if self.encoder_is_fixed:
+            raise Inapplicable(
+                f"{self.method} trains a classifier, so adapter_width cannot be 0 on a frozen "
+                "encoder."
+            )
         if self.agent == "dense" and self.reward == "paper":
             raise Inapplicable("agent=dense samples no reward. Leave reward=paper out.")
         if self.reward == "none" and self.method == AgentConfig.method:

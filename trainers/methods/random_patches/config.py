@@ -8,7 +8,7 @@ class RandomPatchesConfig(Config):
     method = "random_patches"
     revision = 1
     can_classify = True
-    takes_pretrained = True
+    has_own_weights = False
     is_control = True
     explains_by = "patches"
 
