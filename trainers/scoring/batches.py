@@ -19,7 +19,7 @@ IMAGES_A_BATCH = 50
 NUMBERS_A_BATCH = 4_000_000
 # "meta" stands in for one.
 GPUS = ("cuda", "meta")
-GPU_NUMBERS_A_BATCH, GPU_PIXELS_A_BATCH = 320_000_000, 1280 * 84**2
+GPU_NUMBERS_A_BATCH, GPU_PIXELS_A_BATCH = 400_000_000, 1280 * 84**2
 
 Rows = TypeVar("Rows", Tensor, NDArray[Any])
 Result = TypeVar("Result")
