@@ -22,35 +22,46 @@ LEAST_RIDGE = 1e-8
 class _Newton:
     """Solves (H + diag(barrier[m])) step[m] + multiplier = force[m], with steps summing to 0."""
 
-    def __init__(self, hessian: Tensor, barrier: Tensor) -> None:
-        self.inverses = torch.linalg.inv_ex(hessian[:, None] + barrier.diag_embed()).inverse
-        self.coupling = torch.linalg.inv_ex(self.inverses.sum(dim=1, keepdim=True)).inverse
+    def __init__(self, hessian: Tensor, barrier: Tensor, identity: Tensor) -> None:
+        systems = torch.addcmul(hessian[:, None], barrier[..., None], identity)
+        # They are symmetric, and come column by column. Transposed, they flatten with no copy.
+        self.inverses = torch.linalg.inv_ex(systems).inverse.mT
+        self.coupling = torch.linalg.inv_ex(self.inverses.sum(dim=1)).inverse
 
     def step(self, force: Tensor) -> Tensor:
         free = self.inverses @ force[..., None]
-        multiplier = self.coupling @ free.sum(dim=1, keepdim=True)
-        step: Tensor = free - self.inverses @ multiplier
-        return step.squeeze(-1)
+        multiplier = self.coupling @ free.sum(dim=1)
+        step = torch.baddbmm(free.flatten(1, 2), self.inverses.flatten(1, 2), multiplier, alpha=-1)
+        return step.view_as(force)
 
 
 @torch.no_grad()
-def _interior_point(hessian: Tensor, targets: Tensor, c: float) -> tuple[Tensor, _Newton]:
-    """A fixed number of primal-dual steps, so that a GPU never waits for the host."""
+def _interior_point(
+    hessian: Tensor, targets: Tensor, identity: Tensor, c: float
+) -> tuple[Tensor, _Newton]:
+    """A fixed number of primal-dual steps, so that a GPU never waits for the host.
+
+    The tensors are tiny, so the time goes with the number of operations, and many are fused.
+    """
     # The solution's size if the features are independent. If they are not, it can be up to C.
-    size = (1 / hessian.amax(dim=(1, 2), keepdim=True)).clamp(max=c)
+    least_gap = LEAST_GAP * (1 / hessian.amax(dim=(1, 2), keepdim=True)).clamp(max=c)
     duals = (c * (targets - 1 / len(targets))).expand(len(hessian), -1, -1)
     slacks = c * targets - duals
     prices = (targets - duals @ hessian).abs().amax(dim=(1, 2), keepdim=True) * c / slacks
+    # What must stay above zero.
+    positive = torch.stack([slacks, prices])
     for _ in range(ITERATIONS):
-        gap = (prices * slacks).mean(dim=(1, 2), keepdim=True)
-        aim = torch.maximum(CENTRING * gap, LEAST_GAP * size)
-        step = _Newton(hessian, prices / slacks).step(targets - duals @ hessian - aim / slacks)
-        price_step = (aim + prices * step) / slacks - prices
-        closing = torch.maximum(step / slacks, -price_step / prices).amax(dim=(1, 2), keepdim=True)
-        length = BOUNDARY / closing.clamp(min=BOUNDARY)
-        duals, slacks = duals + length * step, slacks - length * step
-        prices = prices + length * price_step
-    return duals, _Newton(hessian, prices / slacks)
+        slacks, prices = positive
+        pairs = prices.flatten(1)[:, None], slacks.flatten(1)[..., None]
+        aim = torch.baddbmm(least_gap, *pairs, beta=0, alpha=CENTRING / targets.numel())
+        push, barrier = aim.maximum(least_gap) / slacks, prices / slacks
+        force = torch.baddbmm(targets - push, duals, hessian, alpha=-1)
+        step = _Newton(hessian, barrier, identity).step(force)
+        falls = torch.stack([step, torch.addcmul(prices - push, barrier, step, value=-1)])
+        closing = (falls / positive).amax(dim=(0, 2, 3), keepdim=True)[0].clamp(min=BOUNDARY)
+        duals = torch.addcdiv(duals, step, closing, value=BOUNDARY)
+        positive = torch.addcdiv(positive, falls, closing, value=-BOUNDARY)
+    return duals, _Newton(hessian, positive[1] / positive[0], identity)
 
 
 def solve_dual(gram: Tensor, ways: int, c: float) -> Tensor:
@@ -59,7 +70,7 @@ def solve_dual(gram: Tensor, ways: int, c: float) -> Tensor:
     identity = torch.eye(count, dtype=gram.dtype, device=gram.device)
     targets = identity[:ways, :ways].repeat_interleave(count // ways, dim=1)
     ridge = (LEAST_RIDGE * gram.detach().amax(dim=(1, 2), keepdim=True)).clamp(min=1)
-    duals, newton = _interior_point(gram.detach() + ridge * identity, targets, c)
+    duals, newton = _interior_point(gram.detach() + ridge * identity, targets, identity, c)
     # Adds zero, and the optimum's derivative by the implicit function theorem.
     return duals - newton.step(duals @ (gram - gram.detach()))
 
