@@ -9,7 +9,7 @@ import torch
 from tests.helpers import tiny
 from trainers.methods.fewxat_agent.contrastive import other_views
 from trainers.methods.fewxat_agent.learner import make_agent
-from trainers.methods.fewxat_agent.paper_agent import keep_patches
+from trainers.methods.fewxat_agent.paper_agent import keep_patches, patch_spans
 from trainers.methods.fewxat_agent.walks import start_corners
 from trainers.methods.patches import centre_corners, cut_strips
 
@@ -23,7 +23,7 @@ def seeded():
 def test_a_strip_is_the_three_patches_side_by_side(size):
     side, images = size // 3, torch.rand(4, 3, size, size) + 1
     corners = torch.randint(size - side + 1, (4, 3, 2))
-    strips, masked = cut_strips(images, corners), keep_patches(images, corners)
+    strips, masked = cut_strips(images, corners), keep_patches(images, corners, patch_spans(size))
     for image, places, strip, kept in zip(images, corners, strips, masked, strict=True):
         windows = [(..., slice(y, y + side), slice(x, x + side)) for x, y in places.tolist()]
         assert torch.equal(strip, torch.cat([image[window] for window in windows], dim=-1))

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainers.methods.fewxat_agent.config import AgentConfig
-from trainers.methods.fewxat_agent.map_agent import STRIDE, Choice, MapAgent
+from trainers.methods.fewxat_agent.map_agent import STRIDE, Choices, MapAgent
 from trainers.methods.patches import PATCHES, patch_side
 
 # Colour tells a subject from its ground better than brightness, which shadows change.
@@ -64,16 +64,16 @@ class ContrastAgent(MapAgent):
         taken = 1 - max(math.exp(-config.overlap_penalty / PENALTY_UNIT), 1e-6)
         self.register_buffer("left", 1 - taken * inside, persistent=False)
 
-    def choices(self, images: Tensor, scores: Tensor) -> list[Choice]:
-        contrast, choices = border_contrast(images), {}
+    def choices(self, images: Tensor, scores: Tensor) -> Choices:
+        contrast, goals, priors = border_contrast(images), {}, {}
         for patch in self.order:
             prior = self.config.contrast_weight * (contrast @ self.worth[patch].T).log()
-            log_probs = (prior + scores[:, :, patch]).log_softmax(dim=-1)
-            goal = self.choose(log_probs)
-            # Relative to the prior, or the entropy bonus would teach the scorer to cancel it.
-            log_prior = (prior + self.reach[patch]).log_softmax(dim=-1)
-            entropy = (log_probs.exp() * (log_prior - log_probs)).sum(dim=-1)
-            steps = self._step_log_probs(patch, goal, log_probs)
-            choices[patch] = Choice(goal, steps, entropy.mean(), log_probs)
-            contrast = contrast * self.left[patch, goal]
-        return [choices[patch] for patch in range(PATCHES)]
+            priors[patch] = prior.expand(len(scores), -1, -1)
+            goals[patch] = self.choose(prior + scores[:, :, patch])
+            if patch != self.order[-1]:
+                contrast = contrast * self.left[patch, goals[patch]]
+        return Choices(*(torch.stack([x[n] for n in range(PATCHES)], 2) for x in (goals, priors)))
+
+    def surprises(self, log_probs: Tensor, biases: Tensor) -> Tensor:
+        """Relative to the prior, or the entropy bonus would teach the scorer to cancel it."""
+        return (biases + self.reach).log_softmax(dim=-1) - log_probs

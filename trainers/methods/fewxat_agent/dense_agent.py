@@ -96,12 +96,10 @@ class DenseTraining(PatchLearner[AgentConfig]):
         with casting(images, self.config.in_bfloat16):
             cells = self.head(self.describe(maps).flatten(2).mT)
         logits = CLASS_GAIN * agent.scorer.windows.T @ cells.to(images.dtype)
-        true_class = logits.log_softmax(dim=-1).take_along_dim(labels[:, None, None], dim=-1)[
-            ..., 0
-        ]
-        choices = agent.choices(images, (scores + agent.reach)[None])
-        policy = torch.cat([each.goal_log_probs for each in choices]).exp().mean(dim=0)
+        is_true = labels[:, None] == torch.arange(logits.shape[-1], device=labels.device)
+        true_class = (logits.log_softmax(dim=-1) * is_true[:, None]).sum(dim=-1)
+        _, probabilities, entropy = agent.policy(images, (scores + agent.reach)[None])
+        policy = probabilities[0].mean(dim=1)
         shares = (1 - EVERYWHERE) * policy + EVERYWHERE / policy.shape[1]
         likelihoods = (shares.log() + true_class).logsumexp(dim=-1)
-        entropy = torch.stack([each.entropy for each in choices]).mean()
         return {"loss": -likelihoods.mean(), "policy_entropy": entropy}

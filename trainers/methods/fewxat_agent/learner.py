@@ -13,11 +13,13 @@ from trainers.methods.fewxat_agent.dense_agent import DenseAgent, DenseTraining
 from trainers.methods.fewxat_agent.map_agent import MapAgent
 from trainers.methods.fewxat_agent.paper_agent import PaperAgent
 from trainers.methods.fewxat_agent.walks import Agent
-from trainers.methods.losses import class_labels
+from trainers.methods.losses import class_labels, split_episodes
 from trainers.methods.patches import PatchLearner, cut_strips
-from trainers.methods.prototypes import distance_scale, squared_distances
+from trainers.methods.prototypes import distance_scale, prototype_logits, squared_distances
 
 PROJECTION_SIZE = 128
+# Of reward=paper. Without gradients, so many steps' strips take about the memory of training's.
+STEPS_A_PASS = 4
 AGENTS: dict[str, type[Agent]] = {
     "contrast": ContrastAgent,
     "dense": DenseAgent,
@@ -123,13 +125,18 @@ class JointTraining(PatchLearner[AgentConfig]):
     def _validation_accuracies(self, episode: Episode) -> Tensor:
         """Equation 2: [K] accuracies on another batch, which the sampled actions cannot sway."""
         views = episode.held_out()
-        images = views.images
+        config, images, labels = self.config, views.images, views.labels
         self.eval()
-        steps = self.agent.walk(images).corners[0].unbind(dim=1)
-        features = [self.encoder(cut_strips(images, corners))[None] for corners in steps]
+        passes = self.agent.stops(images).transpose(0, 1).split(STEPS_A_PASS)
+        features = torch.cat([self.encoder(cut_strips(images, corners)) for corners in passes])
         self.train()
-        accuracies = [self.classifier_losses(each, views)["train_accuracy"] for each in features]
-        return torch.stack(accuracies) / 100
+        features = features.unflatten(0, (config.num_steps, -1))
+        if labels is None:
+            logits = prototype_logits(*split_episodes(features, config), config)
+            labels = class_labels(config.ways, logits.shape[1], logits.device)
+        else:
+            logits = self.head(features)
+        return (logits.argmax(dim=-1) == labels).float().mean(dim=1)
 
 
 def make_learner(config: AgentConfig, part_count: int) -> PatchLearner[AgentConfig]:

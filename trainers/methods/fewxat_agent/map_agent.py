@@ -13,14 +13,7 @@ from torch import Tensor, nn
 
 from trainers.backbones.base import conv_norm
 from trainers.methods.fewxat_agent.config import AgentConfig
-from trainers.methods.fewxat_agent.walks import (
-    Agent,
-    Walk,
-    destinations,
-    entropy_of,
-    move,
-    start_corners,
-)
+from trainers.methods.fewxat_agent.walks import Agent, Walk, move, start_corners, strides
 from trainers.methods.patches import PATCHES, last_corner, patch_side
 
 # Goals lie this many pixels apart, or more where the map would have over MAX_CELLS a side.
@@ -30,20 +23,19 @@ MAX_CELLS = 24
 OUT_OF_REACH = -1e4
 
 
-class Choice(NamedTuple):
-    goal: Tensor  # [rollouts, n]
-    step_log_probs: Tensor  # [rollouts, n, K]
-    entropy: Tensor
-    goal_log_probs: Tensor  # [rollouts, n, goals]
+class Choices(NamedTuple):
+    goals: Tensor  # [rollouts, n, patches]
+    # [rollouts, n, patches, goals]: what each patch added to the scores. It is not learnt.
+    biases: Tensor
 
 
 def plan_routes(goals: Tensor, config: AgentConfig) -> Tensor:
     """[goals, 2] to [patches, goals, K, 2]. Each step takes the action that ends nearest."""
     corners = start_corners(config)[:, None].expand(-1, len(goals), -1)
-    steps = []
+    steps, moves = [], strides(config)
     for _ in range(config.num_steps):
-        gaps = (destinations(corners, config) - goals[:, None]).square().sum(dim=-1)
-        corners = move(corners, gaps.argmin(dim=-1), config)
+        gaps = (move(corners[:, :, None], moves, config) - goals[:, None]).square().sum(dim=-1)
+        corners = move(corners, moves[gaps.argmin(dim=-1)], config)
         steps.append(corners)
     return torch.stack(steps, dim=2)
 
@@ -62,6 +54,8 @@ class MapAgent(Agent):
     routes: Tensor
     in_common: Tensor
     reach: Tensor
+    patches: Tensor
+    crowding: Tensor
     # In which the patches choose.
     order = (0, 1, 2)
     # Of overlap_penalty.
@@ -82,6 +76,16 @@ class MapAgent(Agent):
         self.register_buffer("routes", routes, persistent=False)
         self.register_buffer("in_common", steps_in_common(routes), persistent=False)
         self.register_buffer("reach", torch.where(reached, 0, OUT_OF_REACH), persistent=False)
+        self.register_buffer("patches", torch.arange(PATCHES), persistent=False)
+        self.register_buffer("crowding", self._crowding(routes[:, :, -1]), persistent=False)
+
+    def _crowding(self, ends: Tensor) -> Tensor:
+        """[patches, goals, patches, goals]: what one's goal takes from a later patch's scores."""
+        apart = (ends[:, :, None, None] - ends).abs()
+        overlap = (1 - apart / patch_side(self.config.image_size)).clamp(min=0).prod(dim=-1)
+        turns = torch.tensor(self.order).argsort()
+        is_later = (turns[:, None] < turns)[:, None, :, None]
+        return self.penalty_share * self.config.overlap_penalty * overlap * is_later
 
     def make_scorer(self, channels: int, cells: int, window: int) -> nn.Module:
         return nn.Sequential(
@@ -97,40 +101,55 @@ class MapAgent(Agent):
             nn.Conv2d(channels, PATCHES, 1, bias=False),
         )
 
-    def _step_log_probs(self, patch: int, goal: Tensor, log_probs: Tensor) -> Tensor:
-        """[..., K]: each step's share of the mass that was left before it."""
-        parting = log_probs.new_zeros(*goal.shape, self.config.num_steps + 1)
-        parting = parting.scatter_add(-1, self.in_common[patch, goal], log_probs.exp())
-        left = parting.flip(-1).cumsum(dim=-1).flip(-1)
-        return left.log().diff(dim=-1)
+    def choices(self, images: Tensor, scores: Tensor) -> Choices:
+        """From the scorer's [rollouts, n, patches, goals]."""
+        goals, biases = {}, torch.zeros_like(scores)
+        for patch in self.order:
+            goals[patch] = self.choose(scores[:, :, patch] + biases[:, :, patch])
+            if patch != self.order[-1]:
+                biases = biases - self.crowding[patch, goals[patch]]
+        return Choices(torch.stack([goals[patch] for patch in range(PATCHES)], dim=2), biases)
 
-    def choices(self, images: Tensor, scores: Tensor) -> list[Choice]:
-        """Of each patch, from the scorer's [rollouts, n, patches, goals]."""
-        side, logits = patch_side(self.config.image_size), list(scores.unbind(dim=2))
-        choices, penalty = {}, self.penalty_share * self.config.overlap_penalty
-        for turn, patch in enumerate(self.order, 1):
-            log_probs = logits[patch].log_softmax(dim=-1)
-            goal = self.choose(log_probs)
-            steps = self._step_log_probs(patch, goal, log_probs)
-            choices[patch] = Choice(goal, steps, entropy_of(log_probs).mean(), log_probs)
-            for later in self.order[turn:]:
-                apart = (self.routes[later, :, -1] - self.routes[patch, goal, None, -1]).abs()
-                overlap = (1 - apart / side).clamp(min=0).prod(dim=-1)
-                logits[later] = logits[later] - penalty * overlap
-        return [choices[patch] for patch in range(PATCHES)]
+    def surprises(self, log_probs: Tensor, biases: Tensor) -> Tensor:
+        """Of each goal. Their expectation is the policy's entropy."""
+        return -log_probs
+
+    def policy(self, images: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The goals that it chose, the probabilities of all, and a patch's mean entropy."""
+        goals, biases = self.choices(images, scores.detach())
+        log_probs = (scores + biases).log_softmax(dim=-1)
+        probabilities = log_probs.exp()
+        entropy = (probabilities * self.surprises(log_probs, biases)).sum() / goals.numel()
+        return goals, probabilities, entropy
+
+    def _step_log_probs(self, goals: Tensor, probabilities: Tensor) -> Tensor:
+        """[..., patches, K]: each step's share of the mass that was left before it."""
+        steps = torch.arange(self.config.num_steps + 1, device=goals.device)
+        agrees = self.in_common[self.patches, goals][..., None] >= steps
+        left = probabilities[..., None, :] @ agrees.to(probabilities.dtype)
+        return left.squeeze(-2).log().diff(dim=-1)
 
     def view_of(self, images: Tensor) -> Tensor:
         if self.view_size != self.config.image_size:
             images = nn.functional.interpolate(images, self.view_size, mode="bilinear")
         return images
 
+    def _scores(self, view: Tensor, rollouts: int) -> Tensor:
+        scores: Tensor = self.scorer(view).flatten(2) + self.reach
+        return scores.expand(rollouts, -1, -1, -1)
+
+    def _routes_to(self, goals: Tensor) -> Tensor:
+        return self.routes[self.patches, goals].transpose(2, 3)
+
+    def stops(self, images: Tensor) -> Tensor:
+        view = self.view_of(images)
+        return self._routes_to(self.choices(view, self._scores(view, 1)).goals)[0]
+
     def walk(self, images: Tensor, rollouts: int = 1) -> Walk:
-        images = self.view_of(images)
-        scores = self.scorer(images).flatten(2) + self.reach
-        choices = self.choices(images, scores.expand(rollouts, -1, -1, -1))
-        goals, steps, entropies, _ = zip(*choices, strict=True)
+        view = self.view_of(images)
+        goals, probabilities, entropy = self.policy(view, self._scores(view, rollouts))
         return Walk(
-            torch.stack([self.routes[patch, goal] for patch, goal in enumerate(goals)], dim=3),
-            torch.stack(steps).sum(dim=0),
-            torch.stack(entropies).sum() / self.config.num_steps,
+            self._routes_to(goals),
+            self._step_log_probs(goals, probabilities).sum(dim=2),
+            entropy * (PATCHES / self.config.num_steps),
         )

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from trainers.device.transfer import constant
 from trainers.methods.fewxat_agent.config import AgentConfig
 from trainers.methods.patches import PATCHES, last_corner, patch_side
 
@@ -25,39 +24,41 @@ def start_corners(config: AgentConfig) -> Tensor:
     return torch.tensor([[patch * patch_side(config.image_size), 0] for patch in range(PATCHES)])
 
 
-def destinations(corners: Tensor, config: AgentConfig) -> Tensor:
-    """Where each action leads: [..., 2] to [..., actions, 2]."""
-    moved = corners.unsqueeze(-2) + config.step_size * constant(MOVES, corners.device)
-    return moved.clamp(0, last_corner(config.image_size))
+def strides(config: AgentConfig) -> Tensor:
+    """[actions, 2] in pixels."""
+    return config.step_size * torch.tensor(MOVES)
 
 
-def move(corners: Tensor, actions: Tensor, config: AgentConfig) -> Tensor:
-    return destinations(corners, config).take_along_dim(actions[..., None, None], -2).squeeze(-2)
+def move(corners: Tensor, by: Tensor, config: AgentConfig) -> Tensor:
+    return (corners + by).clamp(0, last_corner(config.image_size))
 
 
 class Agent(nn.Module, ABC):
     """A policy. It samples while training, and otherwise takes its likeliest choices."""
 
+    start: Tensor
+
     def __init__(self, config: AgentConfig) -> None:
         super().__init__()
         self.config = config
+        self.register_buffer("start", start_corners(config), persistent=False)
 
     @abstractmethod
     def walk(self, images: Tensor, rollouts: int = 1) -> Walk: ...
 
+    @abstractmethod
+    def stops(self, images: Tensor) -> Tensor:
+        """One walk's [n, K, patches, 2] corners, without what only training needs."""
+
     def final_corners(self, images: Tensor) -> Tensor:
-        return self.walk(images).corners[0, :, -1]
+        return self.stops(images)[:, -1]
 
     def paths(self, images: Tensor) -> Tensor:
-        start = start_corners(self.config).to(images.device).expand(len(images), 1, -1, -1)
-        return torch.cat([start, self.walk(images).corners[0]], dim=1)
+        return torch.cat([self.start.expand(len(images), 1, -1, -1), self.stops(images)], dim=1)
 
-    def choose(self, log_probs: Tensor) -> Tensor:
+    def choose(self, logits: Tensor) -> Tensor:
         if self.training:
             # Gumbel noise: unlike multinomial, it leaves NaN for the loop to report.
-            log_probs = log_probs - (-torch.rand_like(log_probs).log()).log()
-        return log_probs.argmax(dim=-1)
-
-
-def entropy_of(log_probs: Tensor) -> Tensor:
-    return -(log_probs.exp() * log_probs).sum(dim=-1)
+            uniform = torch.rand(logits.shape, dtype=logits.dtype, device=logits.device)
+            logits = logits - (-uniform.log()).log()
+        return logits.argmax(dim=-1)
