@@ -11,7 +11,6 @@ from torch.nn import functional as F
 from trainers.backbones.base import Backbone
 from trainers.backbones.timm_models import create, makers_options
 from trainers.backbones.trunks import PretrainedTrunk, block_starts
-from trainers.backbones.trunks import trunks_in as trunks_in
 from trainers.config.encoder import TIMM, Blocks
 from trainers.data.preprocessing import MEAN, STD
 from trainers.errors import Refusal

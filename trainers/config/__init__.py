@@ -137,6 +137,14 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
         return bool(first and first.pretrained)
 
     @property
+    def why_pretrained(self) -> str:
+        """For a config that is."""
+        if self.holds_trunk:
+            return f"{self.backbone} is pretrained"
+        unsaid = "" if self.loads_weights else " (no seed changes them: see docs/plugins.md)"
+        return f"{self.method} on {self.backbone} loads pretrained weights{unsaid}"
+
+    @property
     def unfreezes(self) -> bool:
         """Whether this stage, or one before it, changes a pretrained trunk."""
         asked = self.holds_trunk and self.unfrozen_blocks
