@@ -15,7 +15,7 @@ from trainers.data.episodes import sample_episode, sample_from_few
 from trainers.data.gpu_cache import resident
 from trainers.data.labelled import Labelled, split_by_image, whole_classes
 from trainers.data.preprocessing import Preprocessing
-from trainers.data.views import Views, augmented_views, centre_views
+from trainers.data.views import Fetched, Views, centre_views, prepared
 from trainers.device.transfer import send
 from trainers.errors import Refusal
 
@@ -79,15 +79,18 @@ class Loader:
             return sample_from_few(self._marked, *size, rng).ravel()
         return sample_episode(classes, *size, rng).ravel()
 
-    def views(self, split: Split, rows: NDArray[np.int64]) -> Views:
+    def fetch(self, split: Split, rows: NDArray[np.int64]) -> Fetched:
         """An episode's rows are image numbers, and a batch's are those of `labelled(split)`."""
-        is_batch = self.config.takes_labelled_batches
+        is_batch, marked = self.config.takes_labelled_batches, self.catalog.marked
         images, labels = self.labelled(split).take(rows) if is_batch else (rows, None)
-        if split == "base" and self.config.augments:
-            views = augmented_views(*self._fetch(images), self.mirrored, self.config)
-        else:
-            views = self.test_views(images)
-        return views if labels is None else replace(views, labels=send(labels, self.device))
+        return Fetched(
+            *self._fetch(images),
+            labels=None if labels is None else send(labels, self.device),
+            marked=None if marked is None else send(marked[images], self.device),
+        )
+
+    def views(self, split: Split, rows: NDArray[np.int64]) -> Views:
+        return prepared(self.fetch(split, rows), split, self.mirrored, self.config)
 
     def sample(self, split: Split, rng: np.random.Generator) -> Views:
         return self.views(split, self.draw(split, rng))

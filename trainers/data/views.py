@@ -1,13 +1,15 @@
 """Training and test views of a batch, made on its device, with the parts carried along."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from trainers.config import Config
+from trainers.data.catalog import Split
 from trainers.data.preprocessing import MEAN, STD
 from trainers.device.transfer import constant
 
@@ -26,6 +28,19 @@ class Views:
     labels: Tensor | None = None
     # [n] whether anyone marked its parts, in test views of data that is only partly marked.
     marked: Tensor | None = None
+
+
+class Fetched(NamedTuple):
+    """Images as they are cached, on the device. All that is done to them later needs no host."""
+
+    pixels: Tensor  # [n, side, side, 3] bytes
+    parts: Tensor
+    labels: Tensor | None = None
+    marked: Tensor | None = None
+
+    def to(self, device: torch.device) -> "Fetched":
+        moved: list[Any] = [None if each is None else each.to(device) for each in self]
+        return Fetched(*moved)
 
 
 def _channels(values: Colour, like: Tensor) -> Tensor:
@@ -95,3 +110,11 @@ def augmented_views(pixels: Tensor, parts: Tensor, mirrored: list[int], config: 
         twins = moved[:, constant(tuple(mirrored), device)]
         moved = torch.where(flipped[:, None, None], twins, moved)
     return _finish(_jitter(images, config.jitter), (moved + 1) / 2)
+
+
+def prepared(fetched: Fetched, split: Split, mirrored: list[int], config: Config) -> Views:
+    """What a method trains on. Only base images are augmented."""
+    pixels, parts, labels, marked = fetched
+    if split == "base" and config.augments:
+        return replace(augmented_views(pixels, parts, mirrored, config), labels=labels)
+    return replace(centre_views(pixels, parts, config.image_size), labels=labels, marked=marked)

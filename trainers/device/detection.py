@@ -1,6 +1,7 @@
 """Choosing and describing the device. Run as a module, it prints a `Machine` as JSON."""
 
 import json
+import os
 import platform
 from dataclasses import asdict
 from pathlib import Path
@@ -43,6 +44,8 @@ def choose_device(name: str, cuda: bool = True) -> torch.device:
     if cuda and name in ("auto", "cuda") and torch.cuda.device_count():
         if not (fault := cuda_fault()):
             use_built_in_kernels()
+            # Older releases of PyTorch need it for determinism, before cuBLAS is first used.
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             present.insert(0, "cuda")
         elif name == "cuda":
             raise Refusal(f"device=cuda, but {fault}")

@@ -4,6 +4,7 @@ Its tensors are on PyTorch's meta device, and each of their storages has a twin 
 does the arithmetic.
 """
 
+import re
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -15,7 +16,14 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.overrides import TorchFunctionMode
 
-from trainers.device.torch_internals import TorchDispatchMode, tree_leaves, tree_map_only
+from trainers.device.graphs import RECORDERS
+from trainers.device.stand_in_graphs import StandInRecorder, Tape
+from trainers.device.torch_internals import (
+    TorchDispatchMode,
+    fused_optimisers_on,
+    tree_leaves,
+    tree_map_only,
+)
 from trainers.device.transfer import constant
 
 DEVICE, CPU = torch.device("meta"), torch.device("cpu")
@@ -23,6 +31,12 @@ COPIES = {"_to_copy", "copy_"}
 # These take their indices from the host too, at the price of a wait.
 INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
 READS_BACK = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+# From the list in the documentation of torch.use_deterministic_algorithms.
+NO_DETERMINISTIC_KERNEL = re.compile(
+    r"(_?adaptive_(avg|max)_pool.d|avg_pool3d|fractional_max_pool.d|grid_sampler_.d|_ctc_loss"
+    r"|reflection_pad.d|_?upsample_(bi|tri)?(linear|cubic).d(_aa)?)_backward"
+    r"|max_unpool.d|nll_loss2d_forward|histc|put_?"
+)
 
 
 class WrongDevice(RuntimeError):
@@ -39,6 +53,8 @@ class StandIn(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         # The operations for which the host would have waited for the GPU.
         self.waits: list[str] = []
+        # While a step is being recorded.
+        self.tape: Tape | None = None
         self._twins: dict[int, UntypedStorage] = {}
 
     def _twin(self, tensor: Tensor) -> Tensor:
@@ -74,18 +90,32 @@ class StandIn(TorchDispatchMode):
             waits = bool(READS_BACK & set(func.tags)) and not known_size
             waits |= name == "_linalg_check_errors"
         self.waits += [name] * waits
+        if self.tape and (waits or (name in COPIES and source.is_meta != arrives)):
+            sends = arrives and (name in COPIES or bool(on_host))
+            fault = "copies from the host" if sends else "makes the host wait for a value"
+            self.tape.faults.append(f"{name} {fault}")
+        strict = torch.get_deterministic_debug_mode() == 2
+        if strict and NO_DETERMINISTIC_KERNEL.fullmatch(name):
+            raise RuntimeError(f"{name} does not have a deterministic implementation")
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
         if kwargs.get("device") != DEVICE and not any(each.is_meta for each in tensors):
+            if self.tape and torch.Tag.nondeterministic_seeded in func.tags:
+                self.tape.faults.append(f"{func.overloadpacket.__name__} draws on the host")
             return func(*args, **kwargs)
         arrives = kwargs.get("device") in (None, DEVICE)
         arrives &= func is not torch.ops.aten.copy_.default or args[0].is_meta
         self._check(func, args, kwargs, arrives)
         twins = {id(each): self._twin(each) for each in tensors}
         real_args, real_kwargs = tree_map_only(Tensor, lambda x: twins[id(x)], (args, kwargs))
-        result = func(*real_args, **real_kwargs | ({"device": CPU} if "device" in kwargs else {}))
+        real_kwargs |= {"device": CPU} if "device" in kwargs else {}
+        if self.tape:
+            self.tape.reads((each, twins[id(each)]) for each in tensors if each.is_meta)
+        result = func(*real_args, **real_kwargs)
+        if self.tape:
+            self.tape.add(func, real_args, real_kwargs, result)
         originals = {id(twins[id(each)]): each for each in tensors}
         storages = {id(twins[id(x)].untyped_storage()): x.untyped_storage() for x in tensors}
 
@@ -130,9 +160,16 @@ def stand_in() -> Iterator[StandIn]:
     """Within the block, `DEVICE` behaves as a GPU."""
     constant.cache_clear()
     try:
-        with warnings.catch_warnings(), _FromPython(), StandIn() as device:
+        with (
+            warnings.catch_warnings(),
+            fused_optimisers_on(DEVICE.type),
+            _FromPython(),
+            StandIn() as device,
+        ):
+            RECORDERS[DEVICE.type] = lambda: StandInRecorder(device)
             # True of the meta device, but here such a copy does carry its values.
             warnings.filterwarnings("ignore", ".*copying from a non-meta parameter")
             yield device
     finally:
+        RECORDERS.pop(DEVICE.type, None)
         constant.cache_clear()

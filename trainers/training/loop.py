@@ -8,27 +8,29 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from trainers.config import Config
 from trainers.data.catalog import Catalog
 from trainers.data.loader import Loader
+from trainers.device.graphs import RECORDERS
 from trainers.errors import Diverged, Paused
 from trainers.methods import build_learner
-from trainers.methods.base import Episode, Learner
+from trainers.methods.base import Learner
 from trainers.models import naming_the_damage, place
 from trainers.storage.disk import DISK, Files
 from trainers.storage.records import Point
 from trainers.training.checkpoints import Checkpoints, load_own_weights, own_weights
-from trainers.training.optimiser import optimiser_for, rate_at, set_rate
+from trainers.training.optimiser import load_state, rate_at, saved_state
+from trainers.training.step_mode import EAGER, REPLAYED, why_not_replayed
+from trainers.training.updater import Draw, Update, Updater, means
 
 CHECKPOINT_SECONDS = 60
 # A curve has about this many points, unless they would lie over MAX_LOG_EVERY apart.
@@ -47,36 +49,24 @@ class State:
     resumed: bool = False
 
 
-class Draw(NamedTuple):
-    """An episode or a batch, as the host chose it."""
-
-    rows: NDArray[np.int64]
-    # Of its augmentation, and of whatever the method samples.
-    seed: int | None
-    rng: np.random.Generator
-
-
-class Update(NamedTuple):
-    draws: list[Draw]
-    rate: float
-
-
-def _means(terms: list[dict[str, Tensor]]) -> dict[str, Tensor]:
-    if len(terms) == 1:
-        return terms[0]
-    return {name: torch.stack([each[name] for each in terms]).mean() for name in terms[0]}
-
-
 class Loop:
     def __init__(
-        self, learner: Learner[Any], loader: Loader, checkpoint: Path, files: Files = DISK
+        self,
+        learner: Learner[Any],
+        loader: Loader,
+        checkpoint: Path,
+        files: Files = DISK,
+        eager: bool = False,
     ) -> None:
+        """With `eager`, every step runs the method's Python, as a debugger needs."""
         self.learner = learner
         self.loader = loader
         self.checkpoint = checkpoint
         self.config = learner.config
         self.checkpoints = Checkpoints(checkpoint, files, learner)
         self.state = State()
+        self.eager = eager
+        self.step_mode = EAGER
 
     @classmethod
     def untrained(cls, config: Config, catalog: Catalog, device: torch.device) -> Self:
@@ -86,14 +76,33 @@ class Loop:
         return cls(place(learner, device).train(), Loader(catalog, config, device), Path())
 
     @cached_property
+    def updater(self) -> Updater:
+        return Updater(self.learner, self.loader)
+
+    @property
     def optimiser(self) -> torch.optim.Optimizer:
-        return optimiser_for(self.learner, self.loader.device)
+        return self.updater.optimiser
+
+    @property
+    def nondeterministic(self) -> str:
+        """An operation of its updates that has no deterministic kernel on this GPU, if any."""
+        return self.updater.nondeterministic if self.config.steps else ""
+
+    def choose_step_mode(self, may_rehearse: bool = True) -> None:
+        """Before the first update."""
+        if self.eager or self.loader.device.type not in RECORDERS:
+            return
+        why_not = why_not_replayed(self.learner, self.loader, may_rehearse)
+        self.step_mode = f"{EAGER}: {why_not}" if why_not else REPLAYED
+        if not why_not:
+            self.updater.replay()
 
     def run(self, validate: Callable[[], float], report: Callable[[Point], None]) -> State:
         """Trains to the end, and leaves the learner with the weights that validated best."""
         if not self.config.steps:
             return self._validate_as_built(validate, report)
         self._resume()
+        self.choose_step_mode()
         state, last = self.state, self.config.steps
         log_every = min(MAX_LOG_EVERY, math.ceil(last / POINTS))
         saved_at = time.monotonic()
@@ -133,7 +142,7 @@ class Loop:
 
     def advance(self) -> dict[str, Tensor]:
         """To the next step at which a checkpoint could be saved."""
-        return _means([self.update(each) for each in self.draw_updates()])
+        return means([self.update(each) for each in self.draw_updates()])
 
     def draw_updates(self) -> list[Update]:
         """The host's part: the next update, or in classification those of the next epoch."""
@@ -156,26 +165,14 @@ class Loop:
         return int(rng.integers(2**63)), rng
 
     def update(self, update: Update) -> dict[str, Tensor]:
-        """The device's part. It follows the draws' mean gradient, and holds one at a time."""
-        set_rate(self.optimiser, update.rate)
-        self.optimiser.zero_grad()
-        logged = []
-        for rows, seed, rng in update.draws:
-            if seed is not None:
-                torch.manual_seed(seed)
-            held_out = partial(self.loader.sample, "validation", rng)
-            terms = self.learner.losses(Episode(self.loader.views("base", rows), held_out))
-            (terms["loss"] / len(update.draws)).backward()
-            logged.append({name: value.detach() for name, value in terms.items()})
-        self.optimiser.step()
-        return _means(logged)
+        return self.updater.update(update)
 
     def _train_until(self, stop: int) -> Point:
         """Ends at the first whole update from `stop` on."""
         steps = []
         while self.state.step < stop:
             steps.append(self.advance())
-        point = {name: value.item() for name, value in _means(steps).items()}
+        point = {name: value.item() for name, value in means(steps).items()}
         if not math.isfinite(point["loss"]):
             when = f"{'epoch' if self.config.classifies else 'episode'} {self.state.step}"
             raise Diverged(f"the loss was {point['loss']} by {when}; try a lower lr")
@@ -191,12 +188,12 @@ class Loop:
     def _save(self) -> None:
         if self.config.timed == "yes":
             return  # Its time counts only if it ran in one go.
-        parts = {"weights": own_weights(self.learner), "optimiser": self.optimiser.state_dict()}
+        parts = {"weights": own_weights(self.learner), "optimiser": saved_state(self.optimiser)}
         self.checkpoints.save(parts | {"state": vars(self.state)})
 
     def _resume(self) -> None:
         if content := self.checkpoints.newest():
             with naming_the_damage(self.checkpoints.newest_name):
                 load_own_weights(self.learner, content["weights"])
-                self.optimiser.load_state_dict(content["optimiser"])
+                load_state(self.optimiser, content["optimiser"])
                 self.state = State(**content["state"] | {"resumed": True})

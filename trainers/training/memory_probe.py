@@ -14,7 +14,8 @@ from trainers.data.catalog import Catalog
 from trainers.device.torch_internals import TorchDispatchMode, tree_leaves
 from trainers.device.transfer import constant
 from trainers.scoring.accuracy import embed_all, images_a_batch, scoring
-from trainers.training.loop import Loop, Update
+from trainers.training.loop import Loop
+from trainers.training.updater import Update
 
 DEVICE = torch.device("meta")
 

@@ -5,8 +5,11 @@ from collections import defaultdict
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from trainers.config import Config
+from trainers.device.graphs import RECORDERS
+from trainers.device.torch_internals import tree_map_only
 from trainers.methods.base import Learner
 
 FACTOR = "rate_factor"
@@ -18,11 +21,12 @@ def optimiser_for(learner: Learner[Any], device: torch.device) -> torch.optim.Op
     for weight in learner.parameters():
         if weight.requires_grad:
             by_factor[factors.get(weight, 1)].append(weight)
-    groups = [{"params": weights, FACTOR: factor} for factor, weights in by_factor.items()]
-    settings: dict[str, Any] = {
-        "weight_decay": config.weight_decay,
-        "fused": device.type == "cuda" or None,
-    }
+    groups: list[dict[str, Any]] = [{"params": by_factor[x], FACTOR: x} for x in by_factor]
+    if on_a_gpu := device.type in RECORDERS:
+        # A graph would fix a Python number. The eager step has the same, so as to round alike.
+        for group in groups:
+            group["lr"] = torch.full((), config.stage_lr * group[FACTOR], device=device)
+    settings: dict[str, Any] = {"weight_decay": config.weight_decay, "fused": on_a_gpu or None}
     if config.uses_sgd:
         # Without momentum the two kinds are one, and PyTorch refuses Nesterov's.
         settings["nesterov"] = config.optimizer == "nesterov" and config.momentum > 0
@@ -45,5 +49,23 @@ def rate_at(config: Config, step: int) -> float:
 
 def set_rate(optimiser: torch.optim.Optimizer, rate: float) -> None:
     for group in optimiser.param_groups:
-        # A released checkpoint's groups have no factor.
-        group["lr"] = rate * group.get(FACTOR, 1)
+        if isinstance(group["lr"], Tensor):
+            group["lr"].fill_(rate * group[FACTOR])
+        else:
+            group["lr"] = rate * group[FACTOR]
+
+
+def saved_state(optimiser: torch.optim.Optimizer) -> dict[str, Any]:
+    """The same on every device."""
+    saved: dict[str, Any] = tree_map_only(Tensor, Tensor.cpu, optimiser.state_dict())
+    return saved | {"param_groups": [x | {"lr": float(x["lr"])} for x in saved["param_groups"]]}
+
+
+def load_state(optimiser: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
+    """It keeps its own settings, since another kind of device may have saved these."""
+    pairs = zip(optimiser.param_groups, saved["param_groups"], strict=True)
+    rates = [group["lr"] for group in optimiser.param_groups]
+    groups = [own | {"params": theirs["params"], "lr": theirs["lr"]} for own, theirs in pairs]
+    optimiser.load_state_dict(saved | {"param_groups": groups})
+    for group, rate in zip(optimiser.param_groups, rates, strict=True):
+        group["lr"] = rate

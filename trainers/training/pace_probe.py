@@ -17,8 +17,9 @@ from trainers.scoring.accuracy import (
     score_episodes,
     scoring,
 )
-from trainers.training.loop import Loop, Update
+from trainers.training.loop import Loop
 from trainers.training.pace import Pace
+from trainers.training.updater import Update
 
 PROBE_SECONDS = 0.5
 

@@ -157,12 +157,16 @@ def test_the_joint_locator_reads_no_annotation_of_any_test_image(trained):
 SMALL = {"image_size": 32, "ways": 5, "min_crop": 1, "jitter": 0, "test_episodes": 40, "queries": 3}
 
 
+def shuffle_images_of(learner):
+    losses = learner.losses
+    learner.losses = lambda episode: losses(replace(episode, views=shuffled(episode.views)))
+
+
 def accuracy_after(method, steps, folder, cut=False, **options):
     """With `cut`, the loss still flows, but no longer depends on the right answers."""
     loop = new_loop(tiny(method, **SMALL, train_episodes=steps, **options), folder)
     if cut:
-        draw = loop.loader.views
-        loop.loader.views = lambda *given: shuffled(draw(*given))
+        shuffle_images_of(loop.learner)
     while loop.state.step < steps:
         loop.advance()
     episodes = episodes_of(loop.loader.catalog, "novel", loop.config)
@@ -237,8 +241,7 @@ def test_labels_teach_the_dense_agent_where_to_look(tmp_path):
         agent = {"method": "fewxat", "agent": "dense", "image_size": 32, "train_episodes": 200}
         loop = new_loop(load_budget("demo").resolve(agent).first_stage(), tmp_path)
         if cut:
-            draw = loop.loader.views
-            loop.loader.views = lambda *given: shuffled(draw(*given))
+            shuffle_images_of(loop.learner)
         while loop.state.step < loop.config.steps:
             loop.advance()
         return telling_parts_covered(loop.learner.eval(), loop.loader)
