@@ -20,7 +20,8 @@ from trainers.device.stand_in import DEVICE as GPU
 from trainers.device.stand_in import WrongDevice, stand_in
 from trainers.device.torch_internals import TorchDispatchMode
 from trainers.methods.protonet.learner import LEARNER as ProtoNet
-from trainers.scoring.accuracy import count_correct, images_a_batch, scoring
+from trainers.scoring.accuracy import count_correct, scoring
+from trainers.scoring.batches import IMAGES_A_BATCH, image_batches
 from trainers.training.device_checks import disagreement
 from trainers.training.loop import Loop
 from trainers.training.memory_probe import peak_bytes
@@ -109,7 +110,7 @@ def test_a_validation_waits_once_and_counts_as_the_cpus_smaller_batches_do(name,
     episodes = fixed_episodes(synthetic, "validation", 12, 5, 4)
     loop = Loop.untrained(config, synthetic, CPU)
     expected = count_correct(loop.learner, loop.loader, episodes, 2)
-    assert images_a_batch(config, GPU) > images_a_batch(config, CPU)
+    assert image_batches(config, GPU).most > image_batches(config, CPU).most
     with stand_in() as device:
         loop = Loop.untrained(config, synthetic, GPU)
         device.waits.clear()
@@ -175,7 +176,7 @@ def test_the_estimate_of_memory_is_near_what_the_allocator_saw(name, synthetic, 
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as seen:
         loop.advance()
         with scoring(loop.learner):
-            loop.learner.embed(loop.loader.test_views(np.zeros(images_a_batch(config, GPU), int)))
+            loop.learner.embed(loop.loader.test_views(np.zeros(IMAGES_A_BATCH, int)))
     held = peak = 0
     for event in sorted(seen.events(), key=lambda event: event.time_range.start):
         held += event.self_cpu_memory_usage

@@ -13,7 +13,8 @@ from trainers.config import Config
 from trainers.data.catalog import Catalog
 from trainers.device.torch_internals import TorchDispatchMode, tree_leaves
 from trainers.device.transfer import constant
-from trainers.scoring.accuracy import embed_all, images_a_batch, scoring
+from trainers.scoring.accuracy import embed_all, scoring
+from trainers.scoring.batches import IMAGES_A_BATCH
 from trainers.training.loop import Loop
 from trainers.training.updater import Update
 
@@ -40,7 +41,7 @@ class _Meter(TorchDispatchMode):
 
 
 def peak_bytes(config: Config, catalog: Catalog) -> int:
-    """Of its tensors in float32, in training and while it embeds the images of a test."""
+    """Of its tensors in float32, in training and while it embeds the least batch of a test."""
     config = replace(config, precision="float32")
     try:
         with _Meter() as meter:
@@ -50,9 +51,7 @@ def peak_bytes(config: Config, catalog: Catalog) -> int:
                 loop.update(Update(draws[:1], rate))
             # A test may read values, which these tensors lack.
             with scoring(loop.learner), suppress(*[NotImplementedError] if config.steps else []):
-                embed_all(
-                    loop.learner, loop.loader, np.zeros(images_a_batch(config, DEVICE), np.int64)
-                )
+                embed_all(loop.learner, loop.loader, np.zeros(IMAGES_A_BATCH, np.int64))
     finally:
         constant.cache_clear()
     return int(meter.peak_bytes)

@@ -10,13 +10,8 @@ import torch
 from trainers.config import Config
 from trainers.data.catalog import SPLITS, Catalog, Split
 from trainers.data.episodes import shape_of
-from trainers.scoring.accuracy import (
-    embed_all,
-    episodes_a_batch,
-    images_a_batch,
-    score_episodes,
-    scoring,
-)
+from trainers.scoring.accuracy import embed_all, score_episodes, scoring
+from trainers.scoring.batches import episode_batches, image_batches
 from trainers.training.loop import Loop
 from trainers.training.pace import Pace
 from trainers.training.updater import Update
@@ -46,7 +41,7 @@ def measure(config: Config, catalog: Catalog, device: torch.device) -> Pace:
     loop, rng = Loop.untrained(config, catalog, device), np.random.default_rng(0)
     learner, loader = loop.learner, loop.loader
     images = loader.labelled("base" if config.steps else "validation").images
-    images = images[: images_a_batch(config, device)]
+    images = images[: image_batches(config, device).most]
     with scoring(learner):
         embedding = seconds_a_call(lambda: embed_all(learner, loader, images), device) / len(images)
         embedded = embed_all(learner, loader, images)
@@ -54,7 +49,7 @@ def measure(config: Config, catalog: Catalog, device: torch.device) -> Pace:
         def scoring_seconds(split: Split) -> float:
             count, ways, shots, queries = shape_of(catalog, split, config)
             episodes = rng.integers(len(images), size=(count, ways, shots + queries))
-            batch = episodes[: episodes_a_batch(embedded, episodes)]
+            batch = episodes[: episode_batches(embedded.as_query, episodes).most]
             work = seconds_a_call(lambda: score_episodes(learner, embedded, batch, shots), device)
             return work / len(batch)
 
