@@ -145,6 +145,8 @@ class Driver:
             outbox.close()
             self.transfers.record(plain)
             again.end(self.failures)
+            for interrupted in self.tracker.running:
+                self.transfers.record_output(self.trials[interrupted])
             self.tracker.close()
 
     def _show(self, event: Event, progress: Progress, backlog: Backlog, storage: Storage) -> None:

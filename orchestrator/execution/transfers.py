@@ -37,6 +37,9 @@ class Transfers:
         output = self.storage.files.read(self.storage.output(trial))
         return {OUTPUT: output} if output else {}
 
+    def record_output(self, trial: Trial) -> None:
+        self.tracker.log_files(trial, self._output(trial))
+
     def record_training(self, trial: Trial) -> None:
         """If the storage holds it and MLflow does not."""
         if trial.id not in self.tracker.runs.trained and (record := self.storage.training(trial)):
@@ -47,7 +50,7 @@ class Transfers:
         """Of its training."""
         if event.error:
             self.tracker.log_failure(trial, event.error, event.command)
-            self.tracker.log_files(trial, self._output(trial))
+            self.record_output(trial)
         elif event.point is None:
             self.record_training(trial)
         elif event.point:
@@ -58,7 +61,7 @@ class Transfers:
     def record_stopped(self, trial: Trial) -> None:
         """Of a trial that a search gave up."""
         self.tracker.log_stopped(trial)
-        self.tracker.log_files(trial, self._output(trial))
+        self.record_output(trial)
 
     def record_failed_redo(self, trial: Trial, staging: Storage) -> None:
         """Beside the old result, which stands."""

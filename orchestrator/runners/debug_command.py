@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import suppress
+from subprocess import SubprocessError
 
 from orchestrator.runners.jobs import Job
 from trainers import plugins
@@ -19,18 +20,18 @@ from trainers.training.budgets import load_budget
 def options_to_type(config: Config, budget: str) -> dict[str, Value]:
     """Those from which that budget makes this config again, without the recipe that set them."""
     wanted = {k: v for k, v in config.values().items() if config.reads(k) and k != "recipe"}
-    given = {"method": wanted["method"]}
-    # Some options are sound only together, and then all are given.
-    with suppress(Refusal):
+    deciding = ("method", "dataset", "backbone", *["task"] * config.classifies)
+    given = {key: wanted[key] for key in deciding if key in wanted}
+    # Some options are sound only together, and a node may not know an encoder. Then all are given.
+    with suppress(Refusal, OSError, SubprocessError):
         while True:
             made = load_budget(budget).resolve(given).values()
-            if not (differing := [key for key in wanted if made[key] != wanted[key]]):
+            differing = {key: wanted[key] for key in wanted if made[key] != wanted[key]}
+            if not differing:
                 return given
-            # These decide the defaults of others.
-            first = [key for key in differing if key in ("dataset", "backbone", "task")]
-            if not (more := {key: wanted[key] for key in first or differing if key not in given}):
+            if differing.keys() <= given.keys():
                 break
-            given |= more
+            given |= differing
     return wanted
 
 

@@ -1,5 +1,6 @@
 """A worker has nobody at its terminal: it never waits for a key, and its output goes to a file."""
 
+import faulthandler
 import os
 import sys
 import tempfile
@@ -25,6 +26,8 @@ def never_wait() -> None:
     # So that `input()` and `pdb.set_trace()` fail, with their line.
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)
+    # A crash in compiled code then leaves its Python lines in the trial's output.
+    faulthandler.enable(2, all_threads=False)
 
 
 @contextmanager

@@ -103,7 +103,7 @@ def _attended(trainer: "Trainer", evaluation: Evaluation, job: Job, send: Send) 
         except SystemExit as error:
             # Tune and submitit end a job so too.
             if blame.raised_by_a_plugin(error):
-                raise TrialFailed(blame.with_its_place(error, job.here)) from error
+                raise TrialFailed("its plugin called exit()") from error
             raise
 
     return replace(trainer, commit=job.commit, begin=begin, attending=attending)
@@ -147,11 +147,15 @@ def failure(
         return Event(trial_id, outgrew_its_share=True)
     if isinstance(error, StorageFault):
         return Event(trial_id, error=str(error), stops_the_sweep=isinstance(error, DiskFull))
-    command = debug_command(evaluation or job.evaluations[0], job)
+    evaluation = evaluation or job.evaluations[0]
+    command = debug_command(evaluation, job)
     if isinstance(error, TrialFailed | Refusal):
-        diverged = isinstance(error, Diverged)
-        return Event(trial_id, error=str(error), diverged=diverged, command=command)
-    reason = f"{blame.with_its_place(error, job.here)}\n{traceback.format_exc()}"
+        first, *rest = str(error).split("\n")
+        where = blame.in_a_plugin(error, job.here)
+        reason = "\n".join([f"{first} ({where})" if where else first, *rest])
+        return Event(trial_id, error=reason, diverged=isinstance(error, Diverged), command=command)
+    stage = next((x for x in evaluation.trial.chain if x.id == trial_id), evaluation.trial)
+    reason = f"{blame.with_its_place(error, stage.config, job.here)}\n{traceback.format_exc()}"
     return Event(trial_id, error=reason, command=command)
 
 

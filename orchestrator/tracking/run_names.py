@@ -70,15 +70,20 @@ def chain_labels(trial: Trial, label: str) -> dict[str, str]:
 
 def _labels_in(table: TableManifest, trials: Mapping[str, Trial]) -> dict[str, str]:
     """`trials` are by their evaluations' ids."""
-    # The row, the column and the seed of each place that a trial fills, or is a stage of.
-    fills: dict[Trial, list[tuple[str, str, str]]] = defaultdict(list)
-    leads_to: dict[Trial, list[tuple[str, str, str]]] = defaultdict(list)
+    # By trial id: the row, column and seed of each place that it fills, or is an earlier stage of.
+    fills, leads_to, stages = defaultdict(list), defaultdict(list), {}
+    # With those that --only left out, so that a name does not depend on it.
+    every: list[set[str]] = [set(), set(), set()]
     for cell in table.cells:
-        for trial in (trials[each] for each in cell.evaluations if each and each in trials):
-            fills[trial].append(place := (cell.row, cell.column, f"seed {trial.config.seed}"))
-            for stage in trial.chain[:-1]:
-                leads_to[stage].append(place)
-    every = [set(axis) for axis in zip(*(x for each in fills.values() for x in each), strict=True)]
+        for index, key in enumerate(cell.evaluations):
+            place = cell.row, cell.column, f"seed {cell.seed_options(index)['seed']}"
+            for axis, word in zip(every, place, strict=True):
+                axis.add(word)
+            if trial := trials.get(key or ""):
+                fills[trial.id].append(place)
+                for stage in trial.chain[:-1]:
+                    leads_to[stage.id].append(place)
+                    stages[stage.id] = stage
 
     def words(places: list[tuple[str, str, str]]) -> str:
         """Without what the whole table has in common."""
@@ -86,9 +91,10 @@ def _labels_in(table: TableManifest, trials: Mapping[str, Trial]) -> dict[str, s
         apart = [x for x, whole in zip(own, every, strict=True) if x.keys() != whole] or own[:1]
         return ", ".join(SEPARATOR.join(each) for each in apart) or table.name
 
-    labels = {stage.id: _as_a_stage(stage, words(places)) for stage, places in leads_to.items()}
-    also = {stage.id: ", and a first stage" for stage in leads_to}
-    return labels | {x.id: words(places) + also.get(x.id, "") for x, places in fills.items()}
+    labels = {key: _as_a_stage(stages[key], words(places)) for key, places in leads_to.items()}
+    for key, places in fills.items():
+        labels[key] = words(places) + ", and a first stage" * (key in stages)
+    return labels
 
 
 def labels_by_trial(plan: Plan) -> dict[str, str]:

@@ -61,6 +61,7 @@ from trainers.storage.identity import Evaluation, Trial
 from trainers.storage.records import EvaluationRecord, Point, TrainingRecord
 
 DEBUG_TAG = "debug_command"
+OUR_COMMIT_TAG = f"{VERSION_TAG}commit"
 # A digest of the evaluations whose figures the run's logged model has.
 DESCRIBED_TAG = "model_described"
 # A batch costs MLflow about as much as one point, and a quick trial's points would queue up.
@@ -137,7 +138,7 @@ class Tracker:
             FIRST_STAGE_TAG: trial.parent.id if trial.parent else None,
             PLUGIN_TAG: " ".join(trial.plugins),
             "mlflow.source.name": "orchestrator.sweep",
-            f"{VERSION_TAG}commit": git_commit(),
+            OUR_COMMIT_TAG: git_commit(),
             GIVEN_NAME_TAG: (name := self._name(trial)),
             **(earlier_uses or {}),
             **merged(earlier_uses or {}, self.uses.get(trial.id, {})),
@@ -174,7 +175,8 @@ class Tracker:
     def log_start(self, trial: Trial, hardware: str, commit: Commit | None) -> None:
         self.log_points(trial, [])
         if trial.id not in self.runs.trained:
-            self._log_origin(trial, commit, {"hardware": hardware})
+            tags = {"hardware": hardware, OUR_COMMIT_TAG: git_commit() or ""}
+            self._log_origin(trial, commit, tags)
 
     def log_points(self, trial: Trial, points: Iterable[Point]) -> None:
         """Skips steps that are already there, which a restart sends again."""
@@ -261,9 +263,8 @@ class Tracker:
         client.log_batch(run_id, [*_metrics(figures | record.counts), *cost])
         tags = {VERSION_TAG + name: version for name, version in record.versions.items()}
         tags |= {"hardware": record.hardware, "resumed": str(record.resumed).lower()}
-        self._log_origin(
-            trial, Commit.stored(record.commit), tags | {"step_mode": record.step_mode}
-        )
+        tags |= {"step_mode": record.step_mode, "nondeterministic": record.nondeterministic}
+        self._log_origin(trial, Commit.stored(record.commit), tags)
         self._finish(trial)
         # Last, so that whatever was cut short above is sent again.
         client.set_tag(run_id, TRAINED_TAG, "true")

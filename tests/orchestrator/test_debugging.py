@@ -11,14 +11,18 @@ from pathlib import Path
 import pytest
 import torch
 
+from orchestrator import plan_sweep
 from orchestrator.bundles.bundle_file import read_bundle
 from orchestrator.planning.grid import resolve_grids
 from orchestrator.planning.sweep_file import load_sweep, shipped_names
 from orchestrator.runners import unattended
 from orchestrator.runners.debug_command import options_to_type
 from orchestrator.runners.jobs import Job
+from orchestrator.tracking.run_names import labels_by_trial
 from orchestrator.tracking.trial_facts import TrialFacts
+from tests.encoders import VIT
 from tests.helpers import (
+    TINY,
     fewshot,
     no_plugins,
     predict,
@@ -31,8 +35,9 @@ from tests.helpers import (
     tiny_flags,
     write_own,
 )
+from tests.services import slurm
 from tests.trainers.test_commits import commit_all, git
-from trainers import Refusal, load_model, load_plugin
+from trainers import Refusal, load_model, load_plugin, train_trial
 from trainers.methods import require_read
 from trainers.options import show
 from trainers.storage.identity import Evaluation
@@ -71,6 +76,8 @@ class Mine(OnBaseClassifier):
             input()
         if mood == "leaving":
             exit()
+        if mood == "flat":
+            return queries.sum()
         return ratio(mood) * cosines(queries, support.mean(dim=2))  # é
 
 
@@ -86,6 +93,7 @@ rows:
   - {{label: Cross, options: {{mood: "{CROSS}"}}}}
   - {{label: Asking, options: {{mood: asking}}}}
   - {{label: Leaving, options: {{mood: leaving}}}}
+  - {{label: Flat, options: {{mood: flat}}}}
 """
 COMMAND = ["idea.yaml", *tiny_flags()]
 
@@ -106,13 +114,13 @@ def swept(tmp_path_factory, shared_ray):
     return repo, sweep(repo, *COMMAND, status=1).stderr
 
 
-def run_of(repo, start):
-    (run,) = [each for each in runs_in(repo) if each.info.run_name.startswith(start)]
+def run_of(repo, row):
+    (run,) = [each for each in runs_in(repo) if each.info.run_name.startswith(row)]
     return run
 
 
-def artifact(repo, start, name):
-    return store_in(repo).artifact(run_of(repo, start).info, name, "")
+def artifact(repo, row, name):
+    return store_in(repo).artifact(run_of(repo, row).info, name, "")
 
 
 def command_after(said, words):
@@ -134,6 +142,9 @@ def test_a_failure_names_the_users_own_file_and_line(swept):
     assert "division by zero (my code/helpers/ratios.py, line 2, in ratio)" in failed
     assert f"a line (my code/mine.py, line {line_of('input()')}, in score)" in failed
     assert f"(my code/mine.py, line {line_of('exit()')}, in score)" in failed
+    # A wrong shape fails only in the code that it is given to.
+    learner = f"Mine at my code/mine.py, line {line_of('class Mine(')}"
+    assert f"in cross_entropy, with {learner})" in failed
 
 
 def test_a_worker_passes_a_breakpoint_and_says_so_once(swept):
@@ -149,6 +160,19 @@ def test_each_run_keeps_its_own_output_and_a_failed_one_its_traceback(swept):
     assert f'{swept[0]}/my code/helpers/ratios.py", line 2, in ratio\n    return 10 /' in bad
     typed = shlex.split(run_of(swept[0], "Cross").data.tags["debug_command"])
     assert typed == command_after(swept[1], "division by zero")
+
+
+@pytest.mark.slow
+def test_a_slurm_job_passes_a_breakpoint_and_keeps_its_output_too(swept, tmp_path, monkeypatch):
+    shutil.copytree(swept[0] / "my code", tmp_path / "my code")
+    shutil.copy(swept[0] / "idea.yaml", tmp_path)
+    with slurm(monkeypatch):
+        said = sweep(tmp_path, *COMMAND, "--slurm=partition=short", status=1).stderr
+    for words in ("Failed: ", "Warning: a worker", "  To debug it: "):
+        here, on_ray = (re.findall(f"^{words}.*", x, re.M) for x in (said, swept[1]))
+        assert here == on_ray != []
+    for row in ("Curious", "Asking"):
+        assert f"while {row.lower()}" in artifact(tmp_path, row, "output.log").read_text()
 
 
 def test_the_printed_command_fails_alike_and_changes_nothing(swept):
@@ -193,6 +217,16 @@ def test_the_commands_options_make_the_same_trial_for_the_shipped_tables(budget)
             assert Evaluation(again, "a", "b").id == Evaluation(cell.configs[0], "a", "b").id
             checked += 1
     assert checked > 20
+
+
+def test_debugging_reads_and_writes_no_cached_features(weights, tmp_path, monkeypatch):
+    monkeypatch.setattr("trainers.scoring.embedding.Entry", None)
+    options = TINY | {"backbone": f"timm:{VIT}", "method": "whole_photo", "image_size": 32}
+    options = {k: v for k, v in options.items() if tiny(**options).reads(k)}
+    assert "model" not in train_trial(options, out=tmp_path / "out", debug=True)
+    assert not (tmp_path / "out").exists()
+    with pytest.raises(TypeError, match="not callable"):
+        train_trial(options, out=tmp_path / "out")
 
 
 def test_a_long_output_keeps_its_start_and_its_end(tmp_path, monkeypatch):
@@ -245,6 +279,7 @@ def test_every_run_has_the_users_commit_its_cost_and_its_plugins_source(swept):
         assert facts.seconds == json.loads(record.read_text())["seconds"]
         weights = torch.load(artifact(repo, name, "model.pt"))["weights"]
         count = sum(x.numel() for key, x in weights.items() if key.endswith(("weight", "bias")))
+        assert facts.step_mode == "eager"
         assert facts.parameters == facts.trained_parameters == count
 
 
@@ -257,6 +292,18 @@ def test_a_commit_trains_nothing_again_and_an_edit_is_recorded_as_dirty(swept, t
     assert "3 trials, 1 to train" in said
     old, new = (TrialFacts.of(run_of(repo, name)).commit for name in ("Curious", "Calm"))
     assert (old.id, new.id, new.dirty) == (git(repo, "rev-parse", "HEAD~"), later, True)
+
+
+def test_a_runs_name_begins_with_its_row_column_and_seed_whatever_is_selected(tmp_path):
+    rows = "rows: [{label: A, options: {method: protonet}}, {label: B, options: {method: rfs}}]"
+    (file := tmp_path / "t.yaml").write_text(f"{rows}\ncolumns: {{shots: [1, 5]}}")
+
+    def labels(**flags):
+        return set(labels_by_trial(plan_sweep(file, **flags).work).values())
+
+    assert labels() >= {"A, 1-shot", "A, 5-shot", "First stage of B"}
+    only = {"method": "protonet", "shots": 1, "seed": 1}
+    assert labels(seeds=2, only=only) == {"A, 1-shot, seed 1"}
 
 
 def test_a_logged_model_has_a_description_metrics_and_parameters(swept):

@@ -14,6 +14,10 @@ _originals: dict[Path, Path] = {}
 _folders: set[str] = set()
 
 
+def original_of(copy: Path) -> Path | None:
+    return _originals.get(copy)
+
+
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         source, name = self.get_data(self.path), str(_originals.get(Path(self.path), self.path))

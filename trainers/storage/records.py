@@ -83,6 +83,8 @@ class TrainingRecord(Record):
     commit: dict[str, str | bool] = field(default_factory=dict)
     # Whether its steps ran one operation at a time, or were replayed.
     step_mode: str = ""
+    # An operation that it used on a GPU, whose results may differ from run to run.
+    nondeterministic: str = ""
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,8 @@ def _apart(trainer: "Trainer", evaluation: Evaluation) -> EvaluationRecord:
             say(f"Taking the finished stage {stage.config.method} from {trainer.storage.root}.")
             scratch.take(stage, trainer.storage)
         say(f"Debugging {config.method} on {config.dataset}. Nothing will be kept.")
-        return replace(trainer, storage=scratch, alone=nullcontext).evaluate(evaluation)
+        trainer = replace(trainer, storage=scratch, alone=nullcontext, debugging=True)
+        return trainer.evaluate(evaluation)
 
 
 def train_trial(

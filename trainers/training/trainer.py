@@ -4,7 +4,7 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -24,6 +24,7 @@ from trainers.data.episodes import episodes_of, in_turns
 from trainers.data.loader import Loader
 from trainers.data.views import Views
 from trainers.device import detection
+from trainers.device.determinism import deterministic
 from trainers.device.transfer import send
 from trainers.errors import Refusal
 from trainers.methods import build_learner
@@ -115,22 +116,30 @@ class Trainer:
     begin: Callable[[Trial], None] = lambda trial: None
     # Wraps all that runs a method's code.
     attending: Callable[[Trial], AbstractContextManager[object]] = nullcontext
+    # Whether a method's code must run for every step and every image, so that a breakpoint is met.
+    debugging: bool = False
 
     def train(self, trial: Trial) -> TrainingRecord:
         if record := self.storage.training(trial):
             return record
         if trial.parent:
             self.train(trial.parent)
-        with self.storage.lock(trial), advice_on_memory(trial.config, self.device):
+        with self.storage.lock(trial):
             # Whoever held the lock may have finished it.
             return self.storage.training(trial) or self._train(trial)
 
     def _watching(self, config: Config) -> AbstractContextManager[object]:
         return self.alone(config) if config.timed == "yes" else nullcontext()
 
+    @contextmanager
+    def _at_work(self, trial: Trial, scored_as: Config | None = None) -> Iterator[None]:
+        advice = advice_on_memory(scored_as or trial.config, self.device)
+        with advice, deterministic(self.device), self.attending(trial):
+            yield
+
     def _train(self, trial: Trial) -> TrainingRecord:
         self.begin(trial)
-        with self.attending(trial):
+        with self._at_work(trial):
             record, learner = self._learn(trial)
             model = model_bytes(learner, self.catalog.part_names, self.commit)
         self.storage.finish_training(trial, record, model)
@@ -151,7 +160,7 @@ class Trainer:
         loader = Loader(catalog, config, self.device)
         learner.preprocessing, learner.part_names = loader.preprocessing, catalog.part_names
         checkpoint = self.storage.checkpoint(trial)
-        loop = Loop(place(learner, self.device), loader, checkpoint, self.storage.files)
+        loop = Loop(self._placed(learner), loader, checkpoint, self.storage.files, self.debugging)
 
         def report(point: Point) -> None:
             # So that a trial which never ends has its cost on record too.
@@ -174,8 +183,16 @@ class Trainer:
             history=state.history,
             counts=_counts(learner),
             commit=asdict(self.commit) if self.commit else {},
+            step_mode=loop.step_mode if config.steps else "",
+            nondeterministic=loop.nondeterministic,
         )
         return record, learner
+
+    def _placed(self, learner: Learner[Any]) -> Learner[Any]:
+        if self.debugging:
+            # Nor can a value that is changed in a debugger then reach the cache of features.
+            vars(learner)["embedding_key"] = lambda: None
+        return place(learner, self.device)
 
     def _model(self, trial: Trial, config: Config | None = None) -> Learner[Any]:
         return load_model(self.storage.model(trial), config, self.storage.files)
@@ -185,7 +202,7 @@ class Trainer:
         learner = self._model(evaluation.trial, config)
         foreign = config.needs_parts and catalog.part_names != self.catalog.part_names
         loader = Loader(catalog, config, self.device, learner.part_count if foreign else 0)
-        return place(learner, self.device), loader
+        return self._placed(learner), loader
 
     def _tested_on(self, evaluation: Evaluation) -> Catalog:
         if not evaluation.config.crosses_domains:
@@ -200,7 +217,7 @@ class Trainer:
         usual_test = {key: getattr(trained_as, key) for key in OF_THE_TEST}
         if replace(evaluation.config, **usual_test) == trained_as:
             return record.val_accuracy
-        with advice_on_memory(evaluation.config, self.device), self.attending(evaluation.trial):
+        with self._at_work(evaluation.trial, evaluation.config):
             return _validator(*self._load(evaluation, self.catalog))()
 
     def evaluate(self, evaluation: Evaluation) -> EvaluationRecord:
@@ -233,7 +250,7 @@ class Trainer:
         self, evaluation: Evaluation, stages: list[TrainingRecord], val_accuracy: float
     ) -> EvaluationRecord:
         config = evaluation.config
-        with advice_on_memory(config, self.device), self.attending(evaluation.trial):
+        with self._at_work(evaluation.trial, config):
             learner, loader = self._load(evaluation, self._tested_on(evaluation))
             with self._watching(config):
                 started = time.monotonic()
