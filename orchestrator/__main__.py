@@ -1,5 +1,6 @@
 """The `fewshot` command, whose subcommands are the `python -m` commands."""
 
+from orchestrator.appendix import appendix
 from orchestrator.clean import clean
 from orchestrator.report import report
 from orchestrator.status import status
@@ -17,7 +18,10 @@ from trainers.train import train
 
 def main() -> None:
     run_commands(
-        [sweep, report, status, clean, ui, train, check, label, fit, predict, export, doctor],
+        [
+            *(sweep, report, appendix, status, clean, ui),
+            *(train, check, label, fit, predict, export, doctor),
+        ],
         "Explainable few-shot learning: run the papers' tables, or classify your own photos.",
     )
 

@@ -117,15 +117,6 @@ def runs_in(folder):
     return list(store_in(folder).runs(TRIALS))
 
 
-def compile_latex(folder, body):
-    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (folder / "t.tex").write_text(f"{preamble}\n{body}\\end{{document}}", encoding="utf-8")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex"]
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout
-    assert "Float too large" not in result.stdout
-
-
 def wait_for(find, seconds=300):
     """Returns what `find` does, once that is something."""
     gives_up = time.monotonic() + seconds

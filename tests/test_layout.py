@@ -32,7 +32,7 @@ LAYERS = {
     "orchestrator": [
         *("stopping", "manifest", "storage", "planning", "compute", "tracking", "tables"),
         *("rendering", "bundles", "runners", "execution", "search", "housekeeping", "api"),
-        *("", "flags", "sweep", "report", "status", "clean", "ui", "__main__"),
+        *("", "flags", "sweep", "report", "appendix", "status", "clean", "ui", "__main__"),
     ],
 }
 

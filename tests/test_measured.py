@@ -10,6 +10,8 @@ from trainers.training.budgets import load_budget
 
 MEASURED = ROOT / "results" / "measured"
 TABLES = sorted(str(each.parent.relative_to(MEASURED)) for each in MEASURED.rglob("bundle.json"))
+# Pieces of the float, and macros by the thousand.
+NOT_COMMITTED = (".tabular.tex", ".caption.tex", ".numbers.tex")
 
 
 def tables_in(folder):
@@ -19,7 +21,8 @@ def tables_in(folder):
         split = re.split(r"(?<=,)(-?\d+\.\d+(?:e-\d+)?)(?=[,\n])", file.read_text(encoding="utf-8"))
         return [float(each) if place % 2 else each for place, each in enumerate(split)]
 
-    return {x.name: pieces(x) for x in folder.iterdir() if x.suffix in (".md", ".csv", ".tex")}
+    files = (x for x in folder.iterdir() if x.suffix in (".md", ".csv", ".tex"))
+    return {x.name: pieces(x) for x in files if not x.name.endswith(NOT_COMMITTED)}
 
 
 @pytest.mark.parametrize("folder", TABLES)

@@ -1,6 +1,8 @@
 """A table's claims and their verdicts, for the terminal and as Markdown, CSV and LaTeX."""
 
 import itertools
+import math
+import re
 from collections.abc import Callable, Iterator
 
 import pandas as pd
@@ -10,32 +12,55 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from orchestrator.manifest import TIMES
-from orchestrator.rendering.escaping import latex_line, latex_text, markdown_grid
+from orchestrator.rendering.escaping import latex_name, latex_prose, markdown_grid
+from orchestrator.tables.aggregate import Table
 from orchestrator.tables.verdicts import Finding
 from trainers.common.words import spreadsheet_text
 
 HEADER = ["column", "difference [95% interval]", "for other classes", "p", "verdict"]
 LEAST_P_SHOWN = 0.001
-# A LaTeX float cannot break across pages.
-LATEX_LINES_A_FLOAT = 18
-BY_EPISODE = (
-    "Differences are paired by seed and test episode. A verdict is about these test classes, and "
-    "rests on the first interval, which is over seeds and episodes. The second is over classes too."
-)
-BY_IMAGE = (
-    "In classification, differences are paired by seed and test image. A verdict is about these "
-    "classes, and rests on an interval over seeds and images."
-)
+# A LaTeX float cannot break across columns, and a line of one holds about this many characters.
+LATEX_LINES_A_FLOAT, LATEX_LINE = 36, 48
+# The longest that a cell holds.
+LATEX_WORD = 10
+# Of the line, for the column, the difference, p and the verdict.
+LATEX_SHARES = 0.26, 0.29, 0.16, 0.29
 TEST = (
     "p tests the difference against the claim's margin, two-sided, with Holm's correction for "
-    "all the table's claims, run or not; the intervals are not corrected. A verdict needs two "
-    "seeds or more, and p below 0.05."
+    "all the table's claims, run or not; the intervals are not corrected."
 )
+
+
+def _intervals(findings: list[Finding]) -> str:
+    """Of findings that are all of one kind."""
+    unit, seeds = "image" if findings[0].by_image else "episode", {x.seeds for x in findings}
+    several, lone = max(seeds) > 1, 1 in seeds
+    if findings[0].measure in TIMES:
+        return "Differences are paired by seed." + " The interval is over seeds." * several
+    if not several:
+        said = f"Differences are paired by test {unit}. With one seed, the interval is over {unit}s"
+        return f"{said} alone."
+    return (
+        f"Differences are paired by seed and test {unit}. A verdict is about these test classes, "
+        f"and rests on the interval over seeds and {unit}s"
+        f"{f', which is over {unit}s alone where there is one seed' * lone}."
+    )
 
 
 def _method(findings: list[Finding]) -> str:
-    by_image = sorted({each.by_image for each in findings if each.comparison.column})
-    return " ".join([*(BY_IMAGE if each else BY_EPISODE for each in by_image), TEST])
+    """Only as much as was done."""
+    measured = [each for each in findings if each.difference is not None]
+    kinds = ([x for x in measured if x.by_image == by_image] for by_image in (False, True))
+    sentences = [_intervals(each) for each in kinds if each]
+    if any(each.ci95_classes is not None for each in findings):
+        sentences.append("The second interval is over classes too.")
+    if any(each.p_value is not None for each in findings):
+        sentences.append(TEST)
+    return " ".join([*sentences, "A verdict needs two seeds or more, and p below 0.05."])
+
+
+def p_text(p_value: float) -> str:
+    return f"{p_value:.3f}" if p_value >= LEAST_P_SHOWN else f"<{LEAST_P_SHOWN}"
 
 
 def _heading(finding: Finding) -> str:
@@ -55,7 +80,7 @@ def _cells(finding: Finding) -> list[str]:
         difference += "" if half is None else f" [{mean - half:.2f}, {mean + half:.2f}]"
         difference += " s" if finding.measure in TIMES else ""
     if p_value is not None:
-        p = f"{p_value:.3f}" if p_value >= LEAST_P_SHOWN else f"<{LEAST_P_SHOWN}"
+        p = p_text(p_value)
     verdict = finding.verdict + (f" ({finding.reason})" if finding.reason else "")
     return [finding.comparison.column, difference, wide, p, verdict]
 
@@ -121,18 +146,56 @@ def to_csv(findings: list[Finding]) -> str:
     return to_frame(findings, spreadsheet_text).to_csv(index=False, lineterminator="\n")
 
 
-def to_latex(name: str, findings: list[Finding]) -> str:
-    body = []
+def _paragraph(text: str, share: float) -> tuple[str, int]:
+    """A cell of that share of the line, with its height. Its lines are those of `text`."""
+    lines = text.split("\n")
+    # From the start of a line, TeX would not hyphenate the first word.
+    latex = r"\\".join(rf"\hspace{{0pt}}{latex_prose(each, LATEX_WORD)}" for each in lines)
+    height = sum(math.ceil(len(each) / share / LATEX_LINE) for each in lines)
+    width = rf"\dimexpr{share}\linewidth-2\tabcolsep"
+    return rf"\parbox[t]{{{width}}}{{\raggedright{latex}\strut}}", height
+
+
+def _latex_line(cells: list[str]) -> tuple[str, int]:
+    boxes, heights = zip(*map(_paragraph, cells, LATEX_SHARES), strict=True)
+    return " & ".join(boxes) + r" \\", max(heights)
+
+
+def _latex_floats(findings: list[Finding]) -> list[list[str]]:
+    """Each float's lines. A claim that goes on in the next one has its heading there too."""
+    floats, room = list[list[str]](), 0
     for heading, group in by_claim(findings):
-        spanning = rf"\multicolumn{{5}}{{p{{0.9\linewidth}}}}{{{latex_text(heading)}}}"
-        body += [rf"\midrule {spanning} \\", *map(latex_line, group)]
-    caption = latex_text(f"{name}: claims. {_method(findings)}")
-    lines = []
-    for start in range(0, len(body), LATEX_LINES_A_FLOAT):
+        box, tall = _paragraph(heading, 1)
+        for index, (column, difference, wide, p, verdict) in enumerate(group):
+            stacked = "\n".join([*difference.replace(" [", "\n[").split("\n"), *{wide} - {"-"}])
+            signed = re.sub(r"-(?=\d)", "\N{MINUS SIGN}", stacked)
+            line, height = _latex_line([column, signed, p, verdict])
+            if is_new := room < height + tall * (not index):
+                floats.append([])
+                room = LATEX_LINES_A_FLOAT
+            if is_new or not index:
+                floats[-1].append(rf"\midrule \multicolumn{{4}}{{l}}{{{box}}} \\")
+                room -= tall + 1
+            floats[-1].append(line)
+            room -= height
+    return floats
+
+
+def to_latex(table: Table) -> str:
+    """As floats, each of which fits a column. They need the booktabs package."""
+    name, title, findings = table.name, table.short_title, table.findings
+    header = _latex_line(["column", "difference\n[95% interval]", "p", "verdict"])[0]
+    first = rf"\caption{{{latex_prose(f'{title}: claims. {_method(findings)}')}}}"
+    first += rf"\label{{tab:{latex_name(name)}-claims}}"
+    lines = [r"% Needs \usepackage{booktabs}"]
+    for number, body in enumerate(_latex_floats(findings)):
+        later = (
+            rf"\caption{{The claims of Table~\ref{{tab:{latex_name(name)}-claims}}, continued.}}"
+        )
         lines += [
-            *(r"\begin{table}[htbp]", r"\centering\footnotesize", rf"\caption{{{caption}}}"),
-            *(r"\begin{tabular}{lrrrp{0.22\linewidth}}", r"\toprule", latex_line(HEADER)),
-            *body[start : start + LATEX_LINES_A_FLOAT],
-            *(r"\bottomrule", r"\end{tabular}", r"\end{table}"),
+            *(r"\begin{table}[htbp]", r"\centering", later if number else first),
+            r"\footnotesize\tabcolsep=0.3em \abovetopsep=1ex",
+            *(r"\begin{tabular}{llll}", r"\toprule", header),
+            *(*body, r"\bottomrule", r"\end{tabular}", r"\end{table}"),
         ]
     return "".join(f"{line}\n" for line in lines)

@@ -1,20 +1,18 @@
-"""A table as a LaTeX float, ready for a paper."""
+"""A table for a paper: as a float, and as the tabular and the caption that make one."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from orchestrator.rendering import claim_formats
-from orchestrator.rendering.escaping import latex_text
-from orchestrator.rendering.table_formats import cell_text, grid_of
+from orchestrator.rendering.escaping import latex_name, latex_prose
+from orchestrator.rendering.latex_layout import COLUMN, TEXT, fitted, height
 from orchestrator.tables.aggregate import Figure, Table
 from orchestrator.tables.captions import MOST_DECIMALS, Interval
 from trainers.errors import Refusal, unknown
 
-# Tables with more columns are scaled to the line's width.
-COLUMNS_THAT_FIT = 4
-BOLD = "Bold is the best of its column, whether or not its lead is significant."
-UNMARKED = "Transductive and pretrained figures do not compete with the others for it."
+NEEDS = r"% Needs \usepackage{booktabs,graphicx}"
+# Of a float's small type: what a page holds, and what a long note must leave to the tabular.
+MOST_LINES, LEAST_LINES = 46, 16
 
 
 @dataclass(frozen=True)
@@ -36,62 +34,56 @@ def _with_interval(figure: Figure, interval: Interval) -> Figure:
     return replace(figure, ci95=widths.get(interval, figure.ci95))
 
 
-def _is_apart(figure: Figure) -> bool:
-    return figure.transductive or figure.pretrained
+def styled(table: Table, style: Style) -> Table:
+    """With the interval that was chosen, and a caption that names it and explains the bold."""
+    return replace(
+        table,
+        figures=[_with_interval(each, style.interval) for each in table.figures],
+        caption=f"{table.caption_with(style.interval)} {table.bold_note}".strip(),
+    )
 
 
-def _best(figures: list[Figure], of_times: bool, decimals: int) -> set[tuple[str, str]]:
-    """Rows and columns. Only figures of one test compete, and accuracies as they are printed."""
-    groups: dict[tuple[str, str], list[Figure]] = {}
-    for figure in figures:
-        # Among explanations' scores, more is not always better.
-        if figure.seeds and (of_times or figure.measure == "accuracy"):
-            groups.setdefault((figure.column, figure.test), []).append(figure)
+def to_tabular(table: Table, style: Style) -> str:
+    return f"{NEEDS}\n{fitted(styled(table, style), style.decimals)}\n"
 
-    def merit(figure: Figure) -> float:
-        return -(figure.seconds or 0) if of_times else round(figure.accuracy or 0, decimals)
 
-    best = set()
-    for group in (each for each in groups.values() if len(each) > 1):
-        rivals = [each for each in group if not _is_apart(each)] or group
-        best |= {(x.row, x.column) for x in rivals if merit(x) == max(map(merit, rivals))}
-    return best
+def caption_file(title: str, *sentences: str) -> str:
+    """With no space at its end."""
+    stop = "" if title.endswith((".", "?", "!")) else "."
+    return latex_prose(" ".join([title + stop, *sentences])) + "%\n"
+
+
+def to_caption(table: Table, style: Style) -> str:
+    return caption_file(table.short_title, styled(table, style).caption)
+
+
+def _pieces(table: Table, decimals: int, lines: float) -> Iterator[Table]:
+    """A float cannot break across pages, so a tall table is halved: by columns, then by rows."""
+    columns = list(dict.fromkeys(each.column for each in table.figures))
+    rows = list(dict.fromkeys(each.row for each in table.figures))
+    if len(table.figures) == 1 or height(table, decimals, TEXT) <= lines:
+        yield table
+        return
+    key, names = ("column", columns) if len(columns) > 1 else ("row", rows)
+    for half in (names[: len(names) // 2], names[len(names) // 2 :]):
+        figures = [each for each in table.figures if getattr(each, key) in half]
+        quotes = [
+            x for x in table.quotes if (x.column in half if key == "column" else rows[0] in half)
+        ]
+        yield from _pieces(replace(table, figures=figures, quotes=quotes), decimals, lines)
 
 
 def to_latex(table: Table, style: Style | None = None) -> str:
-    """For `\\input`. It needs the booktabs and graphicx packages."""
-    style = style or Style()
-    table = replace(table, figures=[_with_interval(x, style.interval) for x in table.figures])
-    best = _best(table.figures, table.of_times, style.decimals)
-
-    def cell(figure: Figure) -> str:
-        text = latex_text(cell_text(figure, style.decimals))
-        return rf"\textbf{{{text}}}" if (figure.row, figure.column) in best else text
-
-    def label(text: str) -> str:
-        # In braces, so that it cannot be read as an argument of the line before.
-        return f"{{{table.latex_labels[text]}}}" if text in table.latex_labels else latex_text(text)
-
-    lines = grid_of(table, cell, label, latex_text)
-    header, *body = (" & ".join(line) + r" \\" for line in lines)
-    tabular = [
-        rf"\begin{{tabular}}{{l{'r' * (len(lines[0]) - 1)}}}",
-        *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-        r"\end{tabular}",
-    ]
-    if len(lines[0]) > COLUMNS_THAT_FIT:
-        tabular = [r"\resizebox{\linewidth}{!}{%", *tabular[:-1], tabular[-1] + "}"]
-    apart = len(set(map(_is_apart, table.figures))) > 1
-    note = [table.caption_with(style.interval), *[BOLD, *[UNMARKED] * apart] * bool(best)]
-    name = re.sub(
-        r"[^A-Za-z0-9.-]", lambda other: f"-{ord(other[0]):x}-", table.name.replace("_", "-")
-    )
-    float_lines = [
-        *(r"% Needs \usepackage{booktabs,graphicx}", r"\begin{table}[htbp]", r"\centering"),
-        rf"\caption{{{latex_text(table.title.removeprefix(f'{table.name}: '))}}}",
-        rf"\label{{tab:{name}}}",
-        *tabular,
-        rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {latex_text(' '.join(note))}}}",
-        *(r"\end{table}", ""),
-    ]
-    return "\n".join(float_lines) + claim_formats.to_latex(table.name, table.findings)
+    """One float for `\\input`, unless it would be taller than a page."""
+    table = styled(table, style := style or Style())
+    label, lines = f"tab:{latex_name(table.name)}", [NEEDS]
+    fits = height(table, style.decimals, COLUMN) + len(table.caption) / COLUMN <= MOST_LINES
+    kind, room = "table" if fits else "table*", MOST_LINES - len(table.caption) / TEXT
+    heading = [rf"\caption{{{latex_prose(table.short_title)}}}", rf"\label{{{label}}}"]
+    words = latex_prose(table.caption)
+    note = [rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {words}}}"]
+    for piece in _pieces(table, style.decimals, max(LEAST_LINES, room)):
+        lines += [rf"\begin{{{kind}}}[htbp]", r"\centering", *heading]
+        lines += [fitted(piece, style.decimals), *note, rf"\end{{{kind}}}"]
+        heading, note = [rf"\caption{{Table~\ref{{{label}}}, continued}}"], []
+    return "".join(f"{line}\n" for line in lines)

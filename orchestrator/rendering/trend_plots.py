@@ -1,4 +1,4 @@
-"""A table's trends as PDF files, ready for a paper."""
+"""A table's trends as PDF files a column wide, each with a caption and no title."""
 
 import io
 import itertools
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from warnings import catch_warnings
 
+from orchestrator.rendering.latex import caption_file
 from orchestrator.tables.aggregate import Table
 from orchestrator.tables.trends import TIME, Mark, Trend
 from trainers.common.digests import digest
@@ -18,14 +19,21 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Raised with any change to the drawing, so that existing files are drawn again.
-REVISION = 1
-PANELS_A_ROW, PANEL_INCHES, LEGEND_INCHES, LINE_INCHES = 3, 3.2, 2.6, 0.19
+REVISION = 2
+COLUMN_INCHES, POINTS = 3.0, 7.5
+# More panels than this stand two abreast.
+MOST_STACKED, PANEL_INCHES = 3, 1.3
+LINE_INCHES, MARGIN_INCHES = 0.16, 0.6
+# About how many fit across, and how many a legend's handle takes.
+CHARACTERS, HANDLE = 44, 7
 MARKERS = "osD^vP*"
-LONGEST_LABEL = 40
 AXES = {TIME: "minutes of training, with every stage", "shots": "shots at test"}
 
 
-def _draw_panel(axes: "Axes", lines: dict[str, list[Mark]], labels: list[str], at: str) -> None:
+def _draw_panel(
+    axes: "Axes", lines: dict[str, list[Mark]], labels: list[str], at: str, room: int
+) -> None:
+    """`room` is how many characters fit along it."""
     values = list(dict.fromkeys(mark.value for marks in lines.values() for mark in marks))
     numeric = all(isinstance(each, int | float) for each in values)
     place = {x: float(x or 0) if numeric else index for index, x in enumerate(values)}
@@ -36,13 +44,21 @@ def _draw_panel(axes: "Axes", lines: dict[str, list[Mark]], labels: list[str], a
         axes.errorbar(xs, ys, widths, fmt=look, color=f"C{number}", ms=4, lw=1)
     if numeric and 0 < 20 * min(place.values()) < max(place.values()):
         axes.set_xscale("log")
+        # The usual labels are mathematics, which is turned off for users' words.
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
     if at != TIME:
         axes.set_xticks(list(place.values()), list(map(show, place)))
-        axes.minorticks_off()
-    axes.set(xlabel=AXES.get(at, at), ylabel="accuracy (%)")
+        if len(place) * max(len(show(each)) + 1 for each in place) > room:
+            axes.tick_params("x", labelrotation=45)
+    axes.margins(x=0.05 if numeric else 0.3)
 
 
-def _to_pdf(table: Table, trend: Trend, stamp: str) -> bytes:
+def _axis(trend: Trend) -> str:
+    return AXES.get(trend.against, trend.against)
+
+
+def _to_pdf(trend: Trend, stamp: str) -> bytes:
     # Late, as matplotlib is slow to import and a repeated sweep draws nothing.
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -50,37 +66,47 @@ def _to_pdf(table: Table, trend: Trend, stamp: str) -> bytes:
     from trainers.common.drawing import short, style
 
     labels = list(dict.fromkeys(itertools.chain(*trend.panels.values())))
-    across = min(PANELS_A_ROW, len(trend.panels))
-    down = math.ceil(len(trend.panels) / across)
-    width = across * PANEL_INCHES + LEGEND_INCHES
-    words = f"{table.title}. The {table.budget} budget, with the table's 95% intervals."
-    heading = textwrap.wrap(" ".join([words, *table.standing]), round(14 * width))
-    top = LINE_INCHES * len(heading) + 0.4
-    height = max(down * PANEL_INCHES, LINE_INCHES * (len(labels) + 1)) + top
+    across = 1 if len(trend.panels) <= MOST_STACKED else 2
+    down, room = math.ceil(len(trend.panels) / across), CHARACTERS // across - HANDLE // 2
+    names = [textwrap.fill(short(each, 2 * CHARACTERS), CHARACTERS) for each in labels]
+    abreast = max(1, min(len(names), CHARACTERS // (max(map(len, names)) + HANDLE)))
+    legend = LINE_INCHES * math.ceil(sum(x.count("\n") + 1 for x in names) / abreast)
+    height = down * PANEL_INCHES + legend + MARGIN_INCHES
     # Publishers refuse the default Type 3 fonts. A script that the font lacks is no fault.
-    with style(), rc_context({"pdf.fonttype": 42}), catch_warnings(action="ignore"):
-        figure, handles = Figure((width, height)), dict[str, Any]()
-        right = 1 - LEGEND_INCHES / width
-        figure.subplots_adjust(0.7 / width, 0.55 / height, right, 1 - top / height, 0.3, 0.4)
+    looks = rc_context({"pdf.fonttype": 42, "font.size": POINTS, "axes.titlesize": POINTS})
+    with style(), looks, catch_warnings(action="ignore"):
+        figure, handles = Figure((COLUMN_INCHES, height), layout="constrained"), dict[str, Any]()
         for number, (title, lines) in enumerate(trend.panels.items(), 1):
-            axes = figure.add_subplot(down, across, number, title=short(title, LONGEST_LABEL))
-            _draw_panel(axes, lines, labels, trend.against)
+            axes = figure.add_subplot(down, across, number)
+            if len(trend.panels) > 1:
+                axes.set_title(textwrap.fill(short(title, CHARACTERS), room))
+            _draw_panel(axes, lines, labels, trend.against, room)
+            axes.set_ylabel("accuracy (%)" if (number - 1) % across == 0 else "")
+            if number + across > len(trend.panels):
+                axes.set_xlabel(textwrap.fill(_axis(trend), room))
             handles |= dict(zip(lines, axes.containers, strict=True))
-        names = [short(each, LONGEST_LABEL) for each in handles]
-        corner = (right, 1 - top / height)
-        figure.legend(
-            handles.values(), names, loc="upper left", bbox_to_anchor=corner, frameon=False
-        )
-        figure.text(0.1 / width, 1 - 0.1 / height, "\n".join(heading), va="top", size=8)
+        where: Any = "outside lower center"
+        figure.legend(handles.values(), names, loc=where, ncols=abreast, frameon=False)
         facts = {"Keywords": stamp, "CreationDate": None}
         figure.savefig(buffer := io.BytesIO(), format="pdf", metadata=facts)
     return buffer.getvalue()
 
 
+def plot_name(table: Table, trend: Trend) -> str:
+    return f"{table.name}.by-{trend.against}"
+
+
+def plot_caption(table: Table, trend: Trend) -> str:
+    """What a title would have said, and the table's warnings."""
+    panel, *others = trend.panels
+    what = f"Accuracy against {_axis(trend)}{'' if others else f' ({panel})'}"
+    budget = f"{what}, at the {table.budget} budget, with the table's 95% intervals."
+    return caption_file(table.short_title, budget, *table.standing)
+
+
 def write_plot(table: Table, trend: Trend, folder: Path) -> Path:
     """Unless the file shows this already."""
-    path = folder / f"{table.name}.by-{trend.against}.pdf"
-    stamp = digest([REVISION, table.title, table.budget, table.standing, repr(trend)])
+    path, stamp = folder / f"{plot_name(table, trend)}.pdf", digest([REVISION, repr(trend)])
     if stamp.encode() not in (DISK.read(path) or b""):
-        DISK.write(path, _to_pdf(table, trend, stamp))
+        DISK.write(path, _to_pdf(trend, stamp))
     return path

@@ -1,22 +1,27 @@
 """Manifests and evaluation records to tables of figures. It needs neither data, torch nor Ray."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pandas as pd
 
-from orchestrator.manifest import TIMES, Cell, Manifest, TableManifest
-from orchestrator.tables.captions import Interval, caption, is_pretrained, standing
+from orchestrator.manifest import TIMES, Cell, Manifest, Quote, TableManifest
+from orchestrator.tables.bold import bold
+from orchestrator.tables.captions import Interval, caption, standing
 from orchestrator.tables.comparability import published_for
 from orchestrator.tables.intervals import Estimate, mean_and_interval, over_classes, over_episodes
 from orchestrator.tables.leads import Lead, leads
-from orchestrator.tables.verdicts import Finding, Records, has, judge, observed
+from orchestrator.tables.verdicts import Finding, Records, done, judge, observed
 from trainers.data.datasets import is_synthetic
 from trainers.storage.records import EvaluationRecord
 
 TRANSDUCTIVE = " (transductive)"
 VARIANT = " (our variant)"
+PRETRAINED = " (pretrained)"
+QUOTED = " (quoted)"
+MARKS = PRETRAINED, VARIANT, TRANSDUCTIVE
 LEADING_COLUMNS = ["trial_id", "accuracy", "ci95", "train_seconds", "test_seconds"]
 
 
@@ -38,7 +43,7 @@ class Figure:
     score: float | None = None
     score_ci95: float | None = None
     measure: str = "accuracy"
-    # Only in a table that has figures from scratch too, from which it must be told apart.
+    # Only beside figures from scratch, or where it was tested on ImageNet's classes.
     pretrained: bool = False
     # Of an accuracy: over episodes alone, and over classes as well as seeds and episodes.
     ci95_episodes: float | None = None
@@ -48,10 +53,14 @@ class Figure:
     test: str = ""
     test_dataset: str = ""
     variant: bool = False
+    bold: bool = False
+    # Each test class's accuracy, and the queries that a seed was asked of it.
+    by_class: dict[str, tuple[float, int]] = field(default_factory=dict)
 
     @property
     def marks(self) -> str:
-        return VARIANT * self.variant + TRANSDUCTIVE * self.transductive
+        flags = self.pretrained, self.variant, self.transductive
+        return "".join(itertools.compress(MARKS, flags))
 
     @property
     def gap(self) -> float | None:
@@ -88,27 +97,38 @@ class Table:
     caption_with: Callable[[Interval], str] = lambda interval: ""
     latex_labels: dict[str, str] = field(default_factory=dict)
     gaps: bool = False
+    quotes: list[Quote] = field(default_factory=list)
+    # For the formats that have bold type.
+    bold_note: str = ""
+
+    @property
+    def short_title(self) -> str:
+        """Without the table's name, which means nothing in a paper."""
+        return self.title.removeprefix(f"{self.name}: ")
 
     def marks(self, row: str) -> str:
         """What holds for a whole row is said once, in its label."""
         figures = [each for each in self.figures if each.row == row]
-        variant, transductive = (
-            all(x.variant for x in figures),
-            all(x.transductive for x in figures),
-        )
-        return VARIANT * variant + TRANSDUCTIVE * transductive
+        if not figures:
+            return QUOTED
+        return "".join(mark for mark in MARKS if all(mark in each.marks for each in figures))
 
     def label(self, row: str) -> str:
         return row + self.marks(row)
 
 
-def _records(cell: Cell, records: Records) -> list[EvaluationRecord]:
-    found = (records[each] for each in cell.evaluations if each and each in records)
-    return [record for record in found if has(record, cell.measure)]
+def _by_class(seeds: list[EvaluationRecord]) -> dict[str, tuple[float, int]]:
+    """Empty unless every seed recorded them, so that they always add up to the figure."""
+    if not all(each.by_class for each in seeds):
+        return {}
+    return {
+        name: (100 * sum(each.by_class[name][0] for each in seeds) / len(seeds) / asked, asked)
+        for name, (_, asked) in seeds[0].by_class.items()
+    }
 
 
 def _figure(cell: Cell, table: TableManifest, records: Records, planned: int) -> Figure:
-    scores = [observed(record, cell.measure) for record in _records(cell, records)]
+    scores = [observed(record, cell.measure) for record in done(cell, records)]
     dataset = str(cell.options["dataset"])
     figure = Figure(
         cell.row,
@@ -138,6 +158,7 @@ def _figure(cell: Cell, table: TableManifest, records: Records, planned: int) ->
             ci95=ci95,
             ci95_episodes=over_episodes(scores),
             ci95_classes=over_classes(scores, table.classes_of(cell)),
+            by_class=_by_class(done(cell, records)),
         )
     return replace(figure, score=mean, score_ci95=ci95)
 
@@ -148,17 +169,22 @@ def compile_table(table: TableManifest, records: Records) -> Table:
     table = replace(table, cells=beside).named_for_its_data()
     cells = [cell for cell in table.cells if any(cell.evaluations)]
     seeds = max(sum(map(bool, cell.evaluations)) for cell in cells)
-    used = [record for cell in cells for record in _records(cell, records)]
     synthetic = any(is_synthetic(name) for cell in cells for name in cell.datasets)
-    mixed = len(set(map(is_pretrained, cells))) > 1
+    mixed, best = len({cell.pretrained for cell in cells}) > 1, bold(table, records)
     figures = [
-        replace(_figure(cell, table, records, seeds), pretrained=mixed and is_pretrained(cell))
+        replace(
+            _figure(cell, table, records, seeds),
+            pretrained=cell.saw_test_classes or (mixed and cell.pretrained),
+            bold=(cell.row, cell.column) in best.places,
+        )
         for cell in table.cells
     ]
     wide = [each.ci95_classes for each in figures if each.ci95_classes is not None]
     marks = {each.row: each.marks for each in figures if each.marks}
-    hardware = sorted({record.hardware for record in used})
-    caption_with = partial(caption, table, cells, seeds, hardware, wide)
+    # As many as have run, which may be fewer than were planned.
+    counts = [each.seeds for each in figures if each.seeds] or [seeds]
+    used = [record for cell in cells for record in done(cell, records)]
+    caption_with = partial(caption, table, cells, counts, used, wide)
     return Table(
         name=table.name,
         title=f"{table.name}: {table.title}" + (" (synthetic data)" if synthetic else ""),
@@ -168,10 +194,12 @@ def compile_table(table: TableManifest, records: Records) -> Table:
         of_times=cells[0].measure in TIMES,
         findings=[replace(each, marks=marks) for each in judge(table, records)],
         leads=list(leads(table, records)),
-        standing=standing(table, cells, seeds),
+        standing=standing(table, cells, max(counts)),
         caption_with=caption_with,
         latex_labels=table.latex_labels,
         gaps=table.gaps,
+        quotes=table.quotes,
+        bold_note=best.note,
     )
 
 

@@ -6,12 +6,14 @@ from typing import Literal
 
 from orchestrator.manifest import SPLIT_FOLDERS, TIMES, Cell, DataSummary, TableManifest
 from orchestrator.tables.comparability import comparability, declared_options
+from orchestrator.tables.searches import searches
 from trainers.common.digests import PIN
-from trainers.common.registry import methods_that
+from trainers.common.registry import methods_that, shipped_methods
+from trainers.common.words import listed, span
 from trainers.config import Config
-from trainers.config.encoder import TIMM
 from trainers.explain.kinds import EPISODES, PCK_RADIUS, QUERIES
 from trainers.options import options_of, show
+from trainers.storage.records import EvaluationRecord
 
 Interval = Literal["seeds", "episodes", "classes", "none"]
 MOST_DECIMALS = 6
@@ -27,6 +29,7 @@ FEW_PHOTOS = (
     "figures many points away."
 )
 PRETRAINED = "A pretrained encoder may have seen the test classes, or these very photos."
+ON_IMAGENET = "Where those are ImageNet's, it most likely has, and its figure is never bold."
 FROM_INIT = "The weights given as init may have seen the test classes."
 TRANSDUCTIVE = "A transductive method sees all of an episode's queries at once; the others do not."
 VARIANT = "Our variant of a method is not the one that its paper describes, and reproduces nothing."
@@ -34,20 +37,17 @@ VARIANT = "Our variant of a method is not the one that its paper describes, and 
 
 def _warnings(cells: list[Cell]) -> list[str]:
     return [
-        PRETRAINED if any(map(is_pretrained, cells)) else "",
+        PRETRAINED if any(cell.pretrained for cell in cells) else "",
+        ON_IMAGENET if any(cell.saw_test_classes for cell in cells) else "",
         FROM_INIT if any(PIN in str(cell.options.get("init")) for cell in cells) else "",
     ]
-
-
-def is_pretrained(cell: Cell) -> bool:
-    return str(cell.options["backbone"]).startswith(TIMM)
 
 
 def _of_all_classes(cell: Cell) -> bool:
     return cell.options.get("test_classes") == "all"
 
 
-def _describe(data: DataSummary, by_class: bool) -> str:
+def describe(data: DataSummary, by_class: bool) -> str:
     base, validation, novel = data.classes
     classes = f"{base} base, {validation} validation and {novel} novel"
     counts = f"{classes if by_class else sum(data.classes)} classes, {data.images:,} images"
@@ -110,34 +110,36 @@ def _training(cells: list[Cell]) -> str:
     return " ".join(sentences)
 
 
-def _interval(table: TableManifest, seeds: int, of_times: bool, unit: str, shown: Interval) -> str:
-    count = f"{seeds} seeds"
-    if table.interim_analyses and seeds > table.interim_analyses[0]:
-        count = (
-            f"{table.interim_analyses[0]} to {seeds} seeds, with more where a claim was undecided"
-        )
-    counted_seeds = count if seeds > 1 else "1 seed"
+def _interval(
+    table: TableManifest, seeds: list[int], of_times: bool, unit: str, shown: Interval
+) -> str:
+    """`seeds` holds how many each cell has."""
+    several, lone = max(seeds) > 1, min(seeds) == 1
+    count = f"{span(seeds)} seed{'s' * several}"
+    if table.interim_analyses and max(seeds) > table.interim_analyses[0]:
+        count += ", with more where a claim was undecided"
     if shown == "none":
-        return f"{counted_seeds}; intervals are left out."
+        return f"{count}; intervals are left out."
     if shown != "seeds" and not of_times:
         scope = f"{unit} alone, and seeds can differ by more"
         if shown == "classes":
-            scope = f"{'seeds, ' * (seeds > 1)}classes and {unit}, where that can be had"
-        return f"{counted_seeds}; an accuracy's 95% interval is over {scope}."
+            scope = f"{'seeds, ' * several}classes and {unit}, where that can be had"
+        return f"{count}; an accuracy's 95% interval is over {scope}."
     if of_times:
-        several = f"{count}; the 95% interval is Student's t over seeds."
-        return several if seeds > 1 else "1 seed, so there is no interval."
-    if seeds == 1:
+        student = f"{count}; the 95% interval is Student's t over seeds."
+        return student if several else "1 seed, so there is no interval."
+    if not several:
         return f"1 seed; the 95% interval is over {unit} alone, and seeds can differ by more."
-    return f"{count}; the 95% interval is over seeds and {unit}."
+    exception = f", or over {unit} alone where a cell has one seed" * lone
+    return f"{count}; the 95% interval is over seeds and {unit}{exception}."
 
 
 def _over_classes(widths: Sequence[float], seeds: int) -> str:
     if not widths:
         return ""
-    span = " to ".join(dict.fromkeys(f"±{each:.1f}" for each in (min(widths), max(widths))))
+    ends = " to ".join(dict.fromkeys(f"±{each:.1f}" for each in (min(widths), max(widths))))
     unseen = ", still for this one seed" if seeds == 1 else ""
-    return f"It holds for these test classes. For other classes like them it is {span}{unseen}."
+    return f"It holds for these test classes. For other classes like them it is {ends}{unseen}."
 
 
 def _differences(cells: list[Cell]) -> str:
@@ -146,7 +148,8 @@ def _differences(cells: list[Cell]) -> str:
     own: dict[str, None] = {}
     for cell in cells:
         declared, said = declared_options(cell), {x.partition("=")[0] for x in cell.departures}
-        for name, value in cell.options.items():
+        searched = cell.tuning.ranges if cell.tuning else {}
+        for name, value in ((k, v) for k, v in cell.options.items() if k not in searched):
             values[name, cell.column][show(value)] = None
             if name in declared.keys() - options_of(Config).keys() - said:
                 own |= {f"{name}={show(value)}": None} if value != declared[name].default else {}
@@ -171,6 +174,45 @@ def _rates(cells: list[Cell]) -> str:
 
 def _sources(table: TableManifest, cells: list[Cell]) -> list[str]:
     return list(filter(None, dict.fromkeys(cell.citation or table.citation for cell in cells)))
+
+
+def _departures(table: TableManifest, cells: list[Cell]) -> str:
+    """Without a paper behind the table, each method has only its own. A new one has none."""
+    if _sources(table, cells):
+        found, source = [each for cell in cells for each in cell.departures], "the paper"
+    else:
+        shipped = set(shipped_methods()) - set(methods_that(lambda method: method.is_control))
+        pairs = [
+            (str(cell.options["method"]), each)
+            for cell in cells
+            for each in cell.departures
+            if cell.options["method"] in shipped
+            or cell.recipe
+            or each.partition("=")[0] not in options_of(Config)
+        ]
+        methods = listed(list(dict.fromkeys(method for method, _ in pairs)))
+        found, source = [each for _, each in pairs], f"the published settings of {methods}"
+    return f"Departures from {source}: {', '.join(dict.fromkeys(found))}." if found else ""
+
+
+def _quotes(table: TableManifest) -> str:
+    sources = "; ".join(dict.fromkeys(f"{x.row} from {x.citation}" for x in table.quotes))
+    said = f"Quoted, and not run here, so the settings may differ from these: {sources}."
+    return said if sources else ""
+
+
+def _training_length(cells: list[Cell], used: list[EvaluationRecord]) -> str:
+    """Of the cells that train."""
+    training = [cell for cell in cells if cell.steps]
+    took_steps = not used or any(x.best_step or len(x.stage_seconds) > 1 for x in used)
+    if not training and took_steps:
+        # Manifests before format 5 list no steps.
+        idle = methods_that(lambda x: not x.trains and x.first_stage is Config.first_stage)
+        training = [x for x in cells if not (_of_all_classes(x) or x.options["method"] in idle)]
+    episodic, classifying = ([x for x in training if x.classifies == y] for y in (False, True))
+    lengths = [f"{_lengths(episodic)} training episodes"] if episodic else []
+    lengths += [f"{_option(classifying, 'epochs')} epochs"] if classifying else []
+    return " or ".join(lengths) or "no training"
 
 
 def _scores(cells: list[Cell]) -> str:
@@ -205,49 +247,46 @@ def standing(table: TableManifest, cells: list[Cell], seeds: int) -> list[str]:
 def caption(
     table: TableManifest,
     cells: list[Cell],
-    seeds: int,
-    hardware: list[str],
+    seeds: list[int],
+    used: list[EvaluationRecord],
     wide: Sequence[float] = (),
     shown: Interval = "seeds",
 ) -> str:
-    """`wide` holds the cells' intervals over classes."""
+    """`seeds` holds how many each cell has, and `wide` their intervals over classes."""
     classifying = [cell for cell in cells if cell.classifies]
     episodic = [cell for cell in cells if not cell.classifies]
     of_times = cells[0].measure in TIMES
     data = _data_of(table, cells)
-    lengths = [f"{_lengths(episodic)} training episodes"] if episodic else []
-    lengths += [f"{_option(classifying, 'epochs')} epochs"] if classifying else []
-    untrained = methods_that(lambda x: not x.trains and x.first_stage is Config.first_stage)
-    if all(_of_all_classes(cell) or cell.options["method"] in untrained for cell in cells):
-        lengths = ["no training"]
     by_class = not all(map(_of_all_classes, episodic))
     overrides = ", ".join(f"{key}={value}" for key, value in table.overrides.items())
     own = ", ".join(f"{key}={value}" for key, value in (table.own_options or {}).items())
-    departures = ", ".join(dict.fromkeys(each for cell in cells for each in cell.departures))
+    hardware = sorted({record.hardware for record in used})
     published = [cell for cell in cells if cell.published]
     recipes = ". ".join(dict.fromkeys(cell.recipe for cell in cells if cell.recipe))
     sentences = [
         _what(episodic, classifying, data, of_times),
         _training(episodic),
         _scores(cells),
-        f"Data: {'; '.join(_describe(each, by_class) for each in data)}.",
-        f"Budget: {table.budget} ({' or '.join(lengths)}, "
+        f"Data: {'; '.join(describe(each, by_class) for each in data)}.",
+        f"Budget: {table.budget} ({_training_length(cells, used)}, "
         f"{_option(cells, 'backbone')} at {_option(cells, 'image_size')} px).",
         _interval(table, seeds, of_times, "episodes" if episodic else "test images", shown),
-        _over_classes(wide, seeds) if shown in ("seeds", "episodes") else "",
+        _over_classes(wide, max(seeds)) if shown in ("seeds", "episodes") else "",
         FEW_PHOTOS if any(each.own for each in data) and not of_times else "",
         own and f"Options: {own}.",
         overrides and f"Overrides: {overrides}.",
         recipes and f"Recipes: {recipes}.",
+        searches(cells),
         _differences(cells),
         _rates(cells),
         f"Hardware: {'; '.join(hardware)}." if hardware else "",
-        departures and f"Departures from the paper: {departures}.",
+        _departures(table, cells),
         *_warnings(cells),
         TRANSDUCTIVE if any(cell.transductive for cell in cells) else "",
         VARIANT if any(cell.is_variant for cell in cells) else "",
         table.note,
         f"Published figures: {'; '.join(_sources(table, published))}." if published else "",
         comparability(table, cells, data),
+        _quotes(table),
     ]
     return " ".join(filter(None, sentences))

@@ -64,5 +64,7 @@ def comparability(table: TableManifest, cells: list[Cell], data: list[DataSummar
         return ""
     if not (obstacles := _obstacles(table, cells, data)):
         return _reproduced(cells)
-    verdict = "The published runs differ" if own else "Not comparable with the paper's figures"
+    has_paper = table.citation or any(cell.citation for cell in cells)
+    theirs = "the paper's figures" if has_paper else "published figures"
+    verdict = "The published runs differ" if own else f"Not comparable with {theirs}"
     return f"{verdict}: {'; '.join(obstacles)}."

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from orchestrator.manifest import TIMES, Cell, TableManifest
 from orchestrator.tables.intervals import Estimate
-from orchestrator.tables.verdicts import Records, differences, has, observed, paired
+from orchestrator.tables.verdicts import Records, differences, done, mean_of, paired
 
 
 @dataclass(frozen=True)
@@ -24,18 +22,12 @@ class Lead:
     seeds: int
 
 
-def _mean(cell: Cell, records: Records) -> float | None:
-    found = (records[each] for each in cell.evaluations if each and each in records)
-    scores = [np.mean(observed(each, cell.measure)) for each in found if has(each, cell.measure)]
-    return float(np.mean(scores)) if scores else None
-
-
 def leads(table: TableManifest, records: Records) -> Iterator[Lead]:
     """Of accuracies and times. Among explanations' scores, more is not always better."""
     columns: dict[str, list[tuple[float, Cell]]] = {}
     for cell in (each for each in table.cells if each.measure in ("accuracy", *TIMES)):
-        if (mean := _mean(cell, records)) is not None:
-            columns.setdefault(cell.column, []).append((mean, cell))
+        if done(cell, records) and not cell.saw_test_classes:
+            columns.setdefault(cell.column, []).append((mean_of(cell, records), cell))
     for column, ranked in columns.items():
         timed = ranked[0][1].measure in TIMES
         # Rows that differ in shots or data answer different questions.

@@ -50,6 +50,7 @@ def arguments_for(manifest: Manifest, file: Path | None = None) -> str:
     if file:
         here = Path.cwd().resolve()
         name = str(file.relative_to(here) if file.is_relative_to(here) else file)
+    name = f"./{name}" if name.startswith("-") else name
     overrides = {key: value for each in manifest.tables for key, value in each.overrides.items()}
     return f"{shlex.quote(name)} {flags_of(replace(manifest.tables[0], overrides=overrides))}"
 
@@ -75,7 +76,7 @@ def _select(table: TableManifest, keep: Filter, seeds: int | None) -> TableManif
         if any(wanted):
             ids = [each if kept else None for each, kept in zip(ids, wanted, strict=True)]
             cells.append(replace(cell, evaluations=ids))
-    return replace(table, cells=cells)
+    return table.with_cells(cells)
 
 
 def recall(

@@ -44,7 +44,9 @@ def _data(table: TableManifest, cell: Cell) -> str:
 
 def _options(cell: Cell, apart: list[str]) -> dict[str, Value]:
     """`shots` and the like are the test's. For those in `apart`, the training's are kept too."""
-    own = {key: value for key, value in cell.tested.items() if key not in TESTED}
+    # A search's winners differ by chance, and are no ablation.
+    left_out = {*TESTED, *(cell.tuning.ranges if cell.tuning else ())}
+    own = {key: value for key, value in cell.tested.items() if key not in left_out}
     return own | {f"training-{key}": cell.options[key] for key in apart}
 
 

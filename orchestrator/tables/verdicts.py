@@ -60,6 +60,16 @@ def has(record: EvaluationRecord, measure: str) -> bool:
     return measure in TIMES or len(observed(record, measure)) > 1
 
 
+def done(cell: Cell, records: Records) -> list[EvaluationRecord]:
+    """A record for each seed that has its figure."""
+    found = (records[each] for each in cell.evaluations if each and each in records)
+    return [record for record in found if has(record, cell.measure)]
+
+
+def mean_of(cell: Cell, records: Records) -> float:
+    return float(np.mean([np.mean(observed(x, cell.measure)) for x in done(cell, records)]))
+
+
 def paired(cell: Cell, rival: Cell, records: Records) -> list[Pair]:
     """The seeds that both cells have."""
     seeds = zip(cell.evaluations, rival.evaluations, strict=False)

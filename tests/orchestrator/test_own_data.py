@@ -223,7 +223,7 @@ def test_a_pretrained_figure_beside_one_from_scratch_is_marked():
     records = {x.evaluation_id: x for x in map(EvaluationRecord.from_json, STORED["records"])}
     table = MANIFEST.selected().tables[0]
     first, *rest = table.cells
-    first = replace(first, options=first.options | {"backbone": "timm:resnet18.a1_in1k"})
+    first = replace(first, pretrained=True)
     mixed = compile_table(replace(table, cells=[first, *rest]), records)
     for text in (to_markdown(mixed), to_latex(mixed), to_html(MANIFEST, [mixed], records, None)):
         assert "(pretrained)" in text.replace("\\", "")

@@ -12,7 +12,6 @@ import pytest
 from orchestrator.compute.idle_check import alone
 from orchestrator.tracking.mlflow_store import TABLES
 from tests.helpers import (
-    compile_latex,
     report,
     runs_in,
     store_in,
@@ -22,6 +21,7 @@ from tests.helpers import (
     tiny_flags,
     used_ray,
 )
+from tests.orchestrator.tables.papers import two_columns
 from trainers.errors import Refusal
 
 CELLS = {
@@ -77,10 +77,13 @@ def test_every_cell_is_filled_and_named_synthetic(finished):
         table = written(folder, f"{name}.csv")
         figures = table["seconds" if name[-1] == "4" else "accuracy"]
         assert (figures.count(), len(figures), table.published.count()) == (cells, cells, 0), name
-    suffixes = (".md", ".csv", ".tex", ".claims.csv")
+    suffixes = (".md", ".csv", ".tex", ".claims.csv", ".claims.tex")
+    suffixes += (".tabular.tex", ".caption.tex", ".numbers.tex")
     expected = {name + suffix for name in CELLS for suffix in suffixes}
     expected |= {"evaluations.parquet", "report.html"}
-    expected |= {f"{name}.by-{axis}.pdf" for name, axes in PLOTS.items() for axis in axes}
+    expected |= {f"{name}.classes.csv" for name in CELLS if name[-1] != "4"}
+    plots = [f"{name}.by-{axis}" for name, axes in PLOTS.items() for axis in axes]
+    expected |= {plot + suffix for plot in plots for suffix in (".pdf", ".caption.tex")}
     assert {path.name for path in (folder / "results" / "paper").iterdir()} == expected
     assert [run.info.status for run in runs_in(folder)] == ["FINISHED"] * TRIALS
 
@@ -120,9 +123,9 @@ def test_the_times_are_those_of_each_stage(with_times):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex")
 @pytest.mark.slow
 def test_every_tex_compiles(finished, tmp_path):
-    files = list((finished[0] / "results" / "paper").glob("*.tex"))
-    assert len(files) == 9
-    compile_latex(tmp_path, "\\clearpage\n".join(path.read_text() for path in files))
+    folder = finished[0] / "results" / "paper"
+    files = [folder / f"{name}{kind}.tex" for name in CELLS for kind in ("", ".claims")]
+    two_columns(tmp_path, "\\clearpage\n".join(path.read_text() for path in files))
 
 
 @pytest.mark.slow

@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
 
+from trainers.common.words import encodable
+
 DPI = 110
 LARGEST_PHOTO = 640
 # An explanation's width, narrow enough for a phone.
@@ -26,8 +28,7 @@ def style() -> AbstractContextManager[None]:
 
 
 def short(name: str, width: int) -> str:
-    # No font can draw the bytes of a file's name that are not UTF-8.
-    name = name.encode(errors="replace").decode()
+    name = encodable(name)
     return name if len(name) <= width else f"{name[: width // 2]}…{name[1 - width + width // 2 :]}"
 
 

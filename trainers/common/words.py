@@ -30,3 +30,13 @@ def duration(seconds: float) -> str:
 def listed(names: Sequence[str], last: str = "and") -> str:
     """Such as "a, b and c"."""
     return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def span(counts: Sequence[int]) -> str:
+    """Such as "3" or "3 to 5"."""
+    return " to ".join(dict.fromkeys(f"{each:,}" for each in (min(counts), max(counts))))
+
+
+def encodable(name: str) -> str:
+    """A file's name may have bytes that are not UTF-8, which no font or page can show."""
+    return name.encode(errors="replace").decode()

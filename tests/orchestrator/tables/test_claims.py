@@ -12,12 +12,11 @@ from scipy import stats
 
 from orchestrator.manifest import Cell, Comparison, DataSummary, TableManifest
 from orchestrator.rendering import claim_formats
-from orchestrator.rendering.latex import to_latex
 from orchestrator.rendering.table_formats import to_markdown
 from orchestrator.tables.aggregate import compile_table
 from orchestrator.tables.intervals import Estimate, holm
 from orchestrator.tables.verdicts import judge
-from tests.helpers import compile_latex
+from tests.orchestrator.tables.papers import two_columns
 from trainers.methods import make_config
 from trainers.storage.records import EvaluationRecord
 
@@ -174,7 +173,7 @@ def test_a_claims_words_stay_text(tmp_path):
     line = next(csv.DictReader(io.StringIO(claim_formats.to_csv(compiled.findings))))
     assert (line["claim"], line["verdict"]) == (f"'{awkward}", "supported")
     if shutil.which("pdflatex"):
-        compile_latex(tmp_path, to_latex(compiled))
+        two_columns(tmp_path, claim_formats.to_latex(compiled))
 
 
 @pytest.mark.parametrize(
@@ -182,9 +181,9 @@ def test_a_claims_words_stay_text(tmp_path):
     [("few-shot", "test episode", "image"), ("classification", "test image", "episode")],
 )
 def test_the_claims_say_what_their_differences_are_paired_by(task, said, unsaid):
-    table, records = table_of({"a": [[60, 70]], "b": [[50, 65]]}, [("a", "b", 0)])
+    table, records = table_of({"a": [[60, 70]] * 2, "b": [[50, 65]] * 2}, [("a", "b", 0)])
     cells = [replace(cell, options=OPTIONS | {"task": task}) for cell in table.cells]
-    findings = judge(replace(table, cells=cells), records)
-    for text in (claim_formats.to_markdown(findings), claim_formats.to_latex("t", findings)):
+    compiled = compile_table(replace(table, cells=cells), records)
+    for text in (claim_formats.to_markdown(compiled.findings), claim_formats.to_latex(compiled)):
         assert f"paired by seed and {said}." in text
         assert unsaid not in text

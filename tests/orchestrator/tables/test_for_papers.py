@@ -13,7 +13,8 @@ from orchestrator.rendering.page import to_html
 from orchestrator.rendering.results import Results
 from orchestrator.rendering.table_formats import to_frame, to_markdown
 from orchestrator.tables.trends import TIME, trends
-from tests.helpers import ROOT, compile_latex, report
+from tests.helpers import ROOT, report
+from tests.orchestrator.tables.papers import two_columns
 from tests.orchestrator.tables.test_tables import AWKWARD, cell, record, table
 from trainers.errors import Refusal
 from trainers.training.budgets import load_budget
@@ -28,7 +29,7 @@ def test_a_float_has_a_short_caption_a_label_the_best_in_bold_and_a_note():
     latex = to_latex(compiled)
     assert "\\caption{Title}\n\\label{tab:t}\n" in latex
     assert bold(latex) == ["high", "tied"]
-    assert r"\footnotesize Accuracy (\%) on novel classes" in latex.partition(r"\end{tabular}")[2]
+    assert r"\raggedright Accuracy (\%) on novel classes" in latex.partition(r"\end{tabular}")[2]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_only_a_label_given_as_latex_is_raw(tmp_path):
     assert "alpha_0" not in to_markdown(compiled)
     assert "alpha (transductive)" in to_html(results.manifest, [compiled], results.records, None)
     if shutil.which("pdflatex"):
-        compile_latex(tmp_path, latex)
+        two_columns(tmp_path, latex)
 
 
 @pytest.mark.parametrize("text", ["rows: {lr: [0.1, 0.2]}", "extends: incopon-table2"])

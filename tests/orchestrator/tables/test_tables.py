@@ -22,7 +22,7 @@ from orchestrator.tables.aggregate import compile_table
 from orchestrator.tables.intervals import mean_and_interval
 from orchestrator.tables.recall import recall
 from orchestrator.tracking.mlflow_store import long_tags, read_long_tags
-from tests.helpers import compile_latex
+from tests.orchestrator.tables.papers import two_columns
 from trainers.errors import Refusal
 from trainers.methods import make_config
 from trainers.storage.records import EvaluationRecord
@@ -124,7 +124,7 @@ def test_labels_stay_text():
 def test_latex_compiles(tmp_path, columns):
     rows = ["[first]", AWKWARD, "#$^~{"]
     cells = [cell(row, ["a"], "1 ± 2", f"c_{n}") for row in rows for n in range(columns)]
-    compile_latex(tmp_path, to_latex(table(cells, title=AWKWARD)))
+    two_columns(tmp_path, to_latex(table(cells, title=AWKWARD)))
 
 
 def test_a_narrow_terminal_cuts_no_figure():
