@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from trainers.config import Config
 from trainers.data.catalog import Split
 from trainers.data.episodes import episodes_of
 from trainers.data.loader import Loader
@@ -19,16 +18,8 @@ from trainers.device.transfer import send
 from trainers.errors import Diverged
 from trainers.methods.base import Embeddings, Learner
 from trainers.methods.losses import class_labels
+from trainers.scoring.batches import IMAGES_A_BATCH, by_batch, episode_batches, image_batches
 from trainers.scoring.embedding import Embedder
-
-IMAGES_A_BATCH = 50
-# Bounds the [episodes, queries, ways, features] differences that a batch of episodes holds.
-NUMBERS_A_BATCH = 4_000_000
-# On a GPU, the host's time for each operation would set the pace. "meta" stands in for one.
-GPUS = ("cuda", "meta")
-GPU_NUMBERS_A_BATCH, GPU_PIXELS_A_BATCH = 64_000_000, 640 * 84**2
-# Scoring keeps no activations, so this many training batches take about the memory of one.
-GPU_TRAINING_BATCHES = 2
 
 
 class Source(Protocol):
@@ -51,15 +42,8 @@ def scoring(learner: Learner[Any]) -> Iterator[None]:
     learner.train(was_training)
 
 
-def images_a_batch(config: Config, device: torch.device) -> int:
-    if device.type not in GPUS:
-        return IMAGES_A_BATCH
-    fitting = GPU_PIXELS_A_BATCH // config.image_size**2
-    return max(IMAGES_A_BATCH, min(fitting, GPU_TRAINING_BATCHES * config.images_a_batch))
-
-
-def in_batches(images: NDArray[np.int64], size: int = IMAGES_A_BATCH) -> list[NDArray[np.int64]]:
-    return np.split(images, range(size, len(images), size))
+def in_batches(images: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+    return np.split(images, range(IMAGES_A_BATCH, len(images), IMAGES_A_BATCH))
 
 
 def _right(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -92,19 +76,13 @@ def count_correct(
 
 
 def embed_all(learner: Learner[Any], loader: Source, images: NDArray[np.int64]) -> Embeddings:
-    size = images_a_batch(learner.config, loader.device)
+    sizes = image_batches(learner.config, loader.device)
     with Embedder(learner) as embed:
-        batches = [embed(loader.test_views(batch)) for batch in in_batches(images, size)]
+        batches = by_batch(lambda batch: embed(loader.test_views(batch)), images, sizes)
     as_support = torch.cat([batch.as_support for batch in batches])
     if batches[0].as_query is batches[0].as_support:
         return Embeddings(as_support, as_support)
     return Embeddings(as_support, torch.cat([batch.as_query for batch in batches]))
-
-
-def episodes_a_batch(embedded: Embeddings, episodes: NDArray[np.int64]) -> int:
-    numbers = episodes[0].size * episodes.shape[1] * embedded.as_query[0].numel()
-    most = GPU_NUMBERS_A_BATCH if embedded.as_query.device.type in GPUS else NUMBERS_A_BATCH
-    return max(1, int(most // numbers))
 
 
 def score_episodes(
@@ -112,13 +90,15 @@ def score_episodes(
 ) -> NDArray[np.int64]:
     """Right answers, as [episodes, ways]. The episodes' numbers are rows of `embedded`."""
     as_support, as_query = embedded
-    correct = []
-    for batch in send(episodes, as_query.device).split(episodes_a_batch(embedded, episodes)):
+
+    def correct(batch: torch.Tensor) -> torch.Tensor:
         queries = as_query[batch[:, :, shots:].flatten(1)]
         logits = learner.score(as_support[batch[:, :, :shots]], queries)
         labels = class_labels(episodes.shape[1], queries.shape[1], logits.device)
-        correct.append(_right(logits, labels).view(*batch.shape[:2], -1).sum(dim=2))
-    return _counts(correct)
+        return _right(logits, labels).view(*batch.shape[:2], -1).sum(dim=2)
+
+    sizes = episode_batches(as_query, episodes)
+    return _counts(by_batch(correct, send(episodes, as_query.device), sizes))
 
 
 def accuracy(
@@ -131,10 +111,10 @@ def accuracy(
 def classify_correct(learner: Learner[Any], loader: Loader, split: Split) -> list[int]:
     """For task=classification: 1 for each image of the split that gets its own class, else 0."""
     images, labels = loader.labelled(split)
-    batches = in_batches(images, images_a_batch(learner.config, loader.device))
+    sizes = image_batches(learner.config, loader.device)
     with scoring(learner):
-        logits = torch.cat([learner.classify(loader.test_views(each)) for each in batches])
-    return list(map(int, _counts([_right(logits, send(labels, loader.device))])))
+        logits = by_batch(lambda batch: learner.classify(loader.test_views(batch)), images, sizes)
+    return list(map(int, _counts([_right(torch.cat(logits), send(labels, loader.device))])))
 
 
 def take_test(learner: Learner[Any], loader: Loader) -> tuple[list[int], dict[str, list[int]]]:
