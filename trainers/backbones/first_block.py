@@ -11,36 +11,39 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-# So many windows fit in a core's own cache.
-PIXELS_A_CHUNK = 10_000
 # A whole batch's full-size maps, their gradients and oneDNN's copies would be a worker's peak.
 IMAGES_A_CHUNK = 16
 
 
-def _windows(images: Tensor, conv: nn.Conv2d) -> Tensor:
-    """[27, n x rows x columns], in the order of the flattened weights."""
-    side, padding = conv.kernel_size[0], int(conv.padding[0])
-    padded = F.pad(images.contiguous(), [padding] * 4)
-    windows = padded.unfold(2, side, 1).unfold(3, side, 1)
-    return windows.permute(1, 4, 5, 0, 2, 3).flatten(3).flatten(0, 2)
+def _windows(rows: Tensor, side: int) -> Tensor:
+    """[rows, 3, n, columns] to [rows of windows, 27, n x columns of windows].
+
+    Only the shifts along a row are copied. Those down the image are views of the same numbers.
+    """
+    shifted = rows.unfold(3, side, 1).permute(0, 1, 4, 2, 3).flatten(3).flatten(1, 2)
+    return shifted.unfold(0, side, 1).permute(0, 3, 1, 2).flatten(1, 2)
 
 
 def _batch_statistics(images: Tensor, conv: nn.Conv2d) -> tuple[Tensor, Tensor, int]:
     """Each output channel's mean and variance, and how many values they are over."""
-    weights = conv.weight.flatten(1).double()
+    side, padding = conv.kernel_size[0], int(conv.padding[0])
+    # In a window's order: by row, colour and column.
+    weights = conv.weight.transpose(1, 2).flatten(1).double()
     size = weights.shape[1]
     sums, products, count = weights.new_zeros(size), weights.new_zeros(size, size), 0
     # Without their common colour, or the variance of a plain batch would be lost to rounding.
-    colour = images[0].mean(dim=(1, 2)).repeat_interleave(size // conv.in_channels)
-    for chunk in images.split(max(1, PIXELS_A_CHUNK // images[0, 0].numel())):
-        windows = _windows(chunk, conv).sub_(colour[:, None])
-        sums += windows.sum(dim=1)
-        # MKL is three times as fast at a third of the rows as at all of them.
-        products += torch.cat([rows @ windows.T for rows in windows.chunk(3)])
-        count += windows.shape[1]
+    colour = images[0].mean(dim=(1, 2))
+    for chunk in images.split(IMAGES_A_CHUNK):
+        rows = F.pad(chunk.permute(2, 1, 0, 3), [padding, padding, 0, 0, 0, 0, padding, padding])
+        windows = _windows(rows := rows.contiguous().sub_(colour.view(-1, 1, 1)), side)
+        sums += _windows(rows.sum(dim=2, keepdim=True), side).sum(dim=(0, 2))
+        # MKL is faster at a third of a window than at all of it.
+        products += torch.cat([(x @ windows.mT).sum(dim=0) for x in windows.chunk(side, dim=1)])
+        count += windows[:, 0].numel()
     mean = sums / count
     variance = (weights @ (products / count - mean.outer(mean)) * weights).sum(dim=1)
-    return (weights @ (mean + colour)).to(images), variance.clamp(min=0).to(images), count
+    mean = mean + colour.repeat_interleave(side).repeat(side)
+    return (weights @ mean).to(images), variance.clamp(min=0).to(images), count
 
 
 def _statistics(images: Tensor, conv: nn.Conv2d, norm: Any) -> tuple[Tensor, Tensor]:
