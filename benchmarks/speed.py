@@ -1,5 +1,6 @@
 """`python -m benchmarks.speed --data DIR`: ours beside EasyFSL, as Markdown tables."""
 
+from dataclasses import replace
 from enum import StrEnum
 from importlib.metadata import version
 from typing import Annotated
@@ -18,6 +19,7 @@ from benchmarks.timing import (
 from trainers.common.commands import DataFlag, run_command
 from trainers.data.datasets import DEFAULT_FOLDER, check_fit
 from trainers.device import detection
+from trainers.errors import Refusal
 from trainers.options import split_pairs
 
 OURS, OURS_HALVED = "ProtoNet", "ProtoNet, bfloat16"
@@ -72,9 +74,13 @@ def speed(
         list[int] | None, typer.Option(min=2, help="A sweep's size.", show_default="40 and 400")
     ] = None,
     bfloat16: Annotated[bool, typer.Option(help="Time it even where it is emulated.")] = False,
+    cpu_time: Annotated[bool, typer.Option(help="For steps and tests on a busy CPU.")] = False,
 ) -> None:
     """Run it on an idle machine. The memory part needs Linux."""
     setting, parts = read_setting(data, options, seconds), part or list(Part)
+    if cpu_time and setting.device.type != "cpu":
+        raise Refusal("--cpu-time would leave out the GPU's work. Add device=cpu, or drop it.")
+    setting = replace(setting, cpu_time=cpu_time)
     if Part.TRAINING in parts:
         bfloat16 = bfloat16 or setting.device.type in detection.fast_at_bfloat16()
         methods = {

@@ -57,7 +57,8 @@ def main(options: OptionsArgument = None, data: DataFlag = None) -> None:
     watch.count_as("augmentation", loop.loader, "sample")
     watch.count_as("batch norm", first_block, "_statistics")
     if agent := getattr(loop.learner, "agent", None):
-        watch.count_as("the agent, forward", agent, "walk")
+        for name in ("walk", "stops"):
+            watch.count_as("the agent, forward", agent, name)
     with watch:
         for _ in range(2):
             watch.seconds.clear()

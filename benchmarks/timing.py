@@ -33,6 +33,8 @@ class Setting:
     options: Mapping[str, Value]
     # Of one sample, at least.
     seconds: float = 1.0
+    # Of this process alone, which a busy machine sways far less than the time that passes.
+    cpu_time: bool = False
 
     def config(self, **options: Value) -> Config:
         return make_config(settled({"method": "protonet", **self.options, **options}))
@@ -64,13 +66,14 @@ def spread(values: Iterable[float], unit: str = "") -> str:
 
 
 def seconds_a_call(work: Work, setting: Setting) -> float:
-    started, calls = time.perf_counter(), 0
-    while not calls or time.perf_counter() - started < setting.seconds:
+    clock = time.process_time if setting.cpu_time else time.perf_counter
+    started, calls = clock(), 0
+    while not calls or clock() - started < setting.seconds:
         work()
         calls += 1
     if setting.config().device != "cpu" and torch.accelerator.is_available():
         torch.accelerator.synchronize()
-    return (time.perf_counter() - started) / calls
+    return (clock() - started) / calls
 
 
 def as_a_worker(keeps_memory: bool = True) -> None:
@@ -125,4 +128,5 @@ def against_the_first(times: Mapping[str, list[float]]) -> Iterator[tuple[str, s
 
 def compare(title: str, contenders: Mapping[str, Contender], setting: Setting, rounds: int) -> None:
     times = alternate(contenders, setting, rounds)
-    print_table((title, "Seconds", "Times the first row's"), against_the_first(times))
+    unit = "CPU seconds" if setting.cpu_time else "Seconds"
+    print_table((title, unit, "Times the first row's"), against_the_first(times))
