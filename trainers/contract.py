@@ -31,6 +31,7 @@ from trainers.storage.records import Point
 from trainers.storage.trial_folders import Storage
 from trainers.training.budgets import load_budget, settled
 from trainers.training.loop import Loop
+from trainers.training.replay_check import replay_fault
 from trainers.training.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -202,6 +203,11 @@ def a_whole_trial_runs_on_a_device(config: Config, folder: Path) -> None:
         assert math.isclose(*losses, rel_tol=0.01), f"{point}, and on the CPU {on_the_cpu}"
 
 
+def a_step_declared_fit_replays_exactly(config: Config, folder: Path) -> None:
+    fault = replay_fault(config)
+    assert not fault, fault
+
+
 CHECKS: list[Callable[[Config, Path], None]] = [
     a_seed_decides_the_numbers,
     the_best_checkpoint_is_kept,
@@ -212,4 +218,5 @@ CHECKS: list[Callable[[Config, Path], None]] = [
     the_saved_model_scores_the_same,
     a_step_leaves_no_tensor_on_the_host,
     a_whole_trial_runs_on_a_device,
+    a_step_declared_fit_replays_exactly,
 ]

@@ -14,6 +14,8 @@ from trainers.data.episodes import fixed_episodes
 from trainers.device import detection
 from trainers.scoring.accuracy import accuracy
 
+# test_replay.py has the other.
+CHECKS = [x for x in contract.CHECKS if x is not contract.a_step_declared_fit_replays_exactly]
 ONE_OF_A_KIND = ("protonet", "relationnet", "fewxat", "comet", "joint-locator")
 LONGEST = (contract.a_seed_decides_the_numbers, contract.a_whole_trial_runs_on_a_device)
 CASES = [
@@ -27,11 +29,11 @@ CASES = [
 def spread(cases):
     """Every check of each method on the first backbone. The quick suite takes the rest in turns."""
     for number, case in enumerate(cases):
-        for turn, check in enumerate(contract.CHECKS):
+        for turn, check in enumerate(CHECKS):
             smallest = case[1:] == ("conv4", 32)
             plain = smallest and case[0] in TRAINED
             # The first check trains three times, and the last two are on the slow stand-in.
-            its_turn = turn == 1 + number % (len(contract.CHECKS) - 3)
+            its_turn = turn == 1 + number % (len(CHECKS) - 3)
             quick = plain or (its_turn and (smallest or case[0] in ONE_OF_A_KIND))
             if check is contract.a_whole_trial_runs_on_a_device:
                 quick = smallest and (plain or case[0] == "joint-locator")
@@ -46,7 +48,7 @@ def test_the_contract(name, backbone, size, check, tmp_path):
     check(tiny(**VARIANTS[name], backbone=backbone, image_size=size), tmp_path)
 
 
-@pytest.mark.parametrize("check", contract.CHECKS[:-2])
+@pytest.mark.parametrize("check", CHECKS[:-2])
 @pytest.mark.parametrize(
     "name",
     [

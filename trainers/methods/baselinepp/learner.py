@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from trainers.device.transfer import send
 from trainers.methods.base import EncoderLearner, Episode
 from trainers.methods.baselinepp.config import BaselinePPConfig
 from trainers.methods.losses import class_labels
@@ -56,12 +57,14 @@ class BaselinePP(EncoderLearner[BaselinePPConfig]):
         labels = class_labels(ways, ways * shots, support.device).expand(episodes, -1)
         # One start and order for all, so that an episode does not depend on those beside it.
         generator = torch.Generator().manual_seed(self.config.seed)
-        weights = initial_weights(ways, features, generator).to(support.device)
+        weights = send(initial_weights(ways, features, generator), support.device)
         heads = CosineHeads(weights.repeat(episodes, 1, 1), self.config.cosine_scale)
         optimiser = torch.optim.SGD(
             heads.parameters(), self.config.head_lr, **SGD[self.config.head_sgd]
         )
-        orders = torch.rand(PASSES, ways * shots, generator=generator).argsort().to(support.device)
+        orders = send(
+            torch.rand(PASSES, ways * shots, generator=generator).argsort(), support.device
+        )
         with torch.enable_grad():
             for batch in (batch for order in orders for batch in order.split(BATCH_SIZE)):
                 optimiser.zero_grad()

@@ -1,5 +1,7 @@
 """MAML (Finn, Abbeel and Levine, 2017): weights from which a few SGD steps solve an episode."""
 
+import warnings
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import torch
@@ -16,6 +18,14 @@ from trainers.errors import Refusal
 from trainers.methods.base import Embeddings, Learner
 from trainers.methods.losses import class_labels
 from trainers.methods.maml.config import MAMLConfig
+
+Weights = dict[str, Tensor]
+Network = Callable[[Weights, Tensor], Tensor]
+
+
+def _descended(weight: Tensor, gradient: Tensor, rate: float) -> Tensor:
+    # One operation rounds otherwise than two, which would change the CPU's stored results.
+    return weight - rate * gradient if weight.is_cpu else weight.sub(gradient, alpha=rate)
 
 
 class MAML(Learner[MAMLConfig]):
@@ -42,7 +52,7 @@ class MAML(Learner[MAMLConfig]):
         if ways != self.config.ways:
             raise Refusal(f"This maml model tells {self.config.ways} classes apart, not {ways}.")
 
-    def _logits(self, weights: dict[str, Tensor], images: Tensor) -> Tensor:
+    def _logits(self, weights: Weights, images: Tensor) -> Tensor:
         # The fused kernels of attention have no second derivative.
         twice = self.training and self.config.order == "second"
         with sdpa_kernel(SDPBackend.MATH) if twice else nullcontext():
@@ -50,30 +60,48 @@ class MAML(Learner[MAMLConfig]):
         return logits
 
     @torch.enable_grad()
-    def _adapt(self, support: Tensor) -> dict[str, Tensor]:
-        """The weights after the inner steps on [ways, shots, ...]."""
-        config, images = self.config, support.flatten(0, 1)
-        labels = class_labels(len(support), len(images), images.device)
-        weights: dict[str, Tensor] = {
-            name: each for name, each in self.network.named_parameters() if each.requires_grad
-        }
+    def _adapt(self, logits_of: Network, weights: Weights, support: Tensor) -> Weights:
+        """After the inner steps on [..., ways, shots, rows, columns, 3]."""
+        config, images, ways = self.config, support.flatten(-5, -4), support.shape[-5]
+        labels = class_labels(ways, images.shape[-4], images.device)
+        labels = labels.expand(images.shape[:-3]).flatten()
+        # Each episode's gradient is that of its own mean loss.
+        rate = config.inner_lr * images.shape[:-4].numel()
         in_test = config.test_inner_steps or config.inner_steps
         for _ in range(config.inner_steps if self.training else in_test):
             gradients = torch.autograd.grad(
-                F.cross_entropy(self._logits(weights, images), labels),
+                F.cross_entropy(logits_of(weights, images).flatten(0, -2), labels),
                 list(weights.values()),
                 create_graph=self.training and config.order == "second",
                 materialize_grads=True,
             )
             weights = {
-                name: weight - config.inner_lr * gradient
+                name: _descended(weight, gradient, rate)
                 for (name, weight), gradient in zip(weights.items(), gradients, strict=True)
             }
         return weights
 
     def score(self, support: Tensor, queries: Tensor) -> Tensor:
-        episodes = zip(support, queries, strict=True)
-        return torch.stack([self._logits(self._adapt(known), asked) for known, asked in episodes])
+        weights: Weights = {
+            name: x for name, x in self.network.named_parameters() if x.requires_grad
+        }
+        # An encoder that is not ours may not survive vmap.
+        foreign = self.config.from_timm or self.config.runs_plugin
+        if support.is_cpu or len(support) == 1 or foreign:
+            adapted = (self._adapt(self._logits, weights, each) for each in support)
+            return torch.stack(list(map(self._logits, adapted, queries)))
+        return self._side_by_side(weights, support, queries)
+
+    def _side_by_side(self, weights: Weights, support: Tensor, queries: Tensor) -> Tensor:
+        """The episodes' networks as one, of grouped convolutions."""
+        with torch.enable_grad():
+            weights = {name: x.expand(len(support), *x.shape) for name, x in weights.items()}
+        # The queries outnumber the support, and all at once would be the peak of memory.
+        in_halves: Network = torch.vmap(self._logits, chunk_size=(len(support) + 1) // 2)
+        with warnings.catch_warnings():
+            # Of a ResNet's average pooling, where it costs no kernel.
+            warnings.filterwarnings("ignore", ".*batching rule for aten::as_strided_")
+            return in_halves(self._adapt(torch.vmap(self._logits), weights, support), queries)
 
 
 LEARNER = MAML
