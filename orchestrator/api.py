@@ -139,7 +139,7 @@ def plan_sweep(
     _check_count("--trials", trials, MAX_TRIALS)
     chosen, changes = load_sweep(str(sweep)), _pairs(overrides)
     if trials:
-        if not any(table.has_ranges for table in chosen.tables):
+        if not any(table.every_range for table in chosen.tables):
             raise Refusal(f"--trials is for a search, and {chosen.name} has no ranges.")
         chosen = replace(chosen, tables=[table.with_trials(trials) for table in chosen.tables])
     own = datasets.names_own([split_pairs(changes), *chosen.every_options()])

@@ -117,6 +117,8 @@ class Cell:
     pretrained: bool = False
     # Whether it is pretrained, and tested on classes of ImageNet.
     saw_test_classes: bool = False
+    # The options that none of its stages reads.
+    unread: list[str] = field(default_factory=list)
 
     @property
     def tested(self) -> dict[str, Value]:

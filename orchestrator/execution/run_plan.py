@@ -66,7 +66,7 @@ def _run_tables(plan: Plan, command: Command, attachments: Sequence[Path]) -> Re
     # Refuses a folder that cannot be written, before any training.
     results_folder(named.sweep)
     store.prepare_for_writing()
-    driver = Driver(replace(plan, manifest=named), store, command.storage)
+    driver = Driver(replace(plan, manifest=named), store, command.storage, command.sources.contents)
     record = partial(_record, plan, command, store)
     try:
         # Recorded before training too, so that `report` can show a sweep that is under way.

@@ -141,6 +141,7 @@ def cells_of(
             [stage.steps for stage in first.every_stage if stage.steps],
             _shortened_from(cell, budget, catalog),
             tuning=cell.tuning,
+            unread=sorted(name for name in first.values() if not first.reads(name)),
             pretrained=first.pretrained,
             saw_test_classes=first.pretrained
             and dataset_kind(first.tested_dataset).within_imagenet,

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from orchestrator.manifest import Manifest, Tuning
 from orchestrator.planning.adapting import adapt, refuse_selected, runnable
-from orchestrator.planning.grid import Grid, GridCell, resolve_grids
+from orchestrator.planning.checked_grids import resolve_grids
+from orchestrator.planning.grid import Grid, GridCell
 from orchestrator.planning.ignored_options import refuse_ignored_options
 from orchestrator.planning.manifests import evaluation_id, table_manifest
 from orchestrator.planning.selection import Filter

@@ -66,12 +66,12 @@ class TableSpec:
     ranges: dict[str, Range] = field(default_factory=dict)
     trials: int | None = None
     # For the file of a search's winner, the file of that search.
-    winner_of: str | None = None
+    winner_of: Path | None = None
     file: Path | None = field(default=None, compare=False)
 
     @property
-    def has_ranges(self) -> bool:
-        return bool(self.ranges or any(line.ranges for line in self.rows))
+    def every_range(self) -> list[tuple[str, Range]]:
+        return [*self.ranges.items(), *(pair for line in self.rows for pair in line.ranges.items())]
 
     @property
     def is_one_search(self) -> bool:
@@ -140,18 +140,23 @@ class _Reader:
 
     def _searched_again(self, winner: TableSpec) -> TableSpec:
         """A winner's values hold for one method's code of one day, so a table takes its search."""
-        assert winner.winner_of and winner.file
-        path = find_sweep(winner.winner_of, winner.file.parent)
-        searches = [x for x in self.sweep(path).tables if x.is_one_search] if path.is_file() else []
-        if not searches:
+        path = winner.winner_of
+        assert path
+        found = [x for x in self.sweep(path).tables if x.file == path] if path.is_file() else []
+        if not (found and (search := found[0]).is_one_search):
             raise Refusal(
-                f"{winner.file.name} is the winner of a search that is no longer at {path}. Extend "
+                f"{winner.name} holds the winner of a search that is no longer at {path}. Extend "
                 "the search's own file, or give its ranges to a row."
             )
-        search = searches[-1]
         options = {k: v for k, v in winner.options.items() if k not in search.ranges}
         return replace(
-            search, options=search.options | options, trials=winner.trials or search.trials
+            winner,
+            title=search.title,
+            note=search.note,
+            options=search.options | options,
+            ranges=search.ranges,
+            trials=winner.trials or search.trials,
+            winner_of=None,
         )
 
     def _parse(self, path: Path, file: SweepFile) -> Sweep:
@@ -161,14 +166,16 @@ class _Reader:
         bases = [table for other in extended for table in other.tables]
         if len(bases) > 1:
             raise Refusal(f"extends takes one table, such as {bases[0].name}, not {len(bases)}.")
-        bases = [self._searched_again(base) if base.winner_of else base for base in bases]
+        if file.rows:
+            bases = [self._searched_again(base) if base.winner_of else base for base in bases]
         title = file.title or (bases[0].title if bases else name)
         tables = [table for other in included for table in other.tables]
         if file.has_a_table:
             if (other := self.source_of.setdefault(name.lower(), path)) != path:
                 raise Refusal(f"{other} and {path} both make a table {name!r}. Rename one.")
             table = _table(name, title, file, bases[0] if bases else None)
-            shipped, search = path.parent == SHIPPED.resolve(), _search_behind(path, file)
+            shipped, named = path.parent == SHIPPED.resolve(), _search_behind(path, file)
+            search = find_sweep(named, path.parent) if named else table.winner_of
             tables.append(replace(table, shipped=shipped, file=path, winner_of=search))
         if not tables:
             raise Refusal("there is nothing to run. Give options, rows, columns or include.")
@@ -207,7 +214,8 @@ def _with_folders_beside(content: Any, folder: Path, key: str = "") -> Any:
 def _for_its_method(search: TableSpec, file: SweepFile, rows: list[Line]) -> list[Line]:
     """The rows of a table that extends one search, which tunes only those of its own method."""
     method = search.options.get("method", load_budget(None).method)
-    elsewhere = {key for line in _lines(file.columns) for key in line.options} | set(file.options)
+    columns = _lines(file.columns) or search.columns
+    elsewhere = {key for line in columns for key in line.options} | set(file.options)
 
     def is_its_own(line: Line) -> bool:
         return (search.options | file.options | line.options).get("method", method) == method
@@ -227,7 +235,7 @@ def _table(name: str, title: str, file: SweepFile, base: TableSpec | None) -> Ta
     table = base or TableSpec(name, title, "", {}, [], [Line()], None)
     own_rows = [line for line in _lines(file.rows) if not line.quoted]
     rows = table.rows + own_rows or [Line()]
-    if table.is_one_search and own_rows:
+    if table.ranges and table.rows == [Line()] and own_rows:
         rows, table = _for_its_method(table, file, own_rows), replace(table, ranges={})
     ranges = {k: v for k, v in table.ranges.items() if k not in file.options} | file.ranges
     columns = _lines(file.columns) or table.columns

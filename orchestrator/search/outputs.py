@@ -97,7 +97,7 @@ def _importance(study: optuna.Study) -> Figure:
 def _write_study(study: optuna.Study, stem: Path) -> list[Path]:
     """Importance needs two trials that ran to the end."""
     trials = study.trials_dataframe()
-    trials = trials.drop(columns=trials.filter(like=f"user_attrs_{SECONDS}").columns)
+    trials = trials.drop(columns=trials.filter(regex=f"^user_attrs_{SECONDS}|^system").columns)
     write_text(table := Path(f"{stem}.trials.csv"), trials.to_csv(index=False, lineterminator="\n"))
     Path(f"{stem}.importance.png").unlink(missing_ok=True)
     figures = {Path(f"{stem}.history.png"): _history(study)}

@@ -15,6 +15,7 @@ from orchestrator.search.study import Studies, tuning_of
 from orchestrator.stopping import NoWinner
 from orchestrator.tracking.mlflow_store import MlflowStore
 from orchestrator.tracking.tracker import Tracker
+from trainers import plugins
 from trainers.common.words import counted, listed, say
 
 
@@ -75,6 +76,8 @@ def _explore(
         run_id = announce(plan, command, store)
         transfers = Transfers(store.as_user_of(storage), Tracker(store, plan.budget))
         blank = Job([], plan.data, storage, launch.cpus, allotment.limits.deadline)
+        commit = plugins.users_commit(command.sources.contents)
+        blank = replace(blank, budget=plan.budget, commit=commit)
         return run_id, explore(opened, blank, transfers, allotment)
 
 

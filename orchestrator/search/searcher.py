@@ -90,7 +90,9 @@ class _Searcher(Searcher):
         asked.set_user_attr(TRIAL_ID, evaluation.trial.id)
         seconds = {stage.id: 0.0 for stage in evaluation.trial.chain}
         asked.set_user_attr(SECONDS, seconds)
-        self.running[trial_id] = _Candidate(chosen, asked, evaluation, seconds)
+        self.running[trial_id] = candidate = _Candidate(chosen, asked, evaluation, seconds)
+        label = f"{candidate.words}, search of {chosen.search.name}"
+        self.outbox.post(lambda: self.tracker.introduce(evaluation.trial, label))
         self.explored_by[evaluation.id] = chosen
         self.stages |= {stage.id: stage for stage in evaluation.trial.chain}
         return {"job": replace(chosen.blank, evaluations=[evaluation])}
@@ -128,28 +130,23 @@ class _Searcher(Searcher):
         else:
             study.tell(asked, state=TrialState.PRUNED)
             self.given_up.append(stage := self.stages[event.trial_id])
-            self.outbox.post(lambda: self.tracker.log_stopped(stage))
+            self.outbox.post(lambda: self.transfers.record_stopped(stage))
             outcome = f"stopped early, {last[PROGRESS]}% of the way"
         done = search.size - candidate.of.left
         say(f"{search.name} [{done}/{search.size}] {candidate.words}: {outcome}")
 
     def _fail(self, candidate: _Candidate, event: Event) -> str:
-        reason = (event.error or "its worker kept dying").splitlines()[0]
+        account = event.account if event.error else "its worker kept dying"
+        reason = account.partition("\n")[0]
         candidate.asked.set_user_attr(DIVERGED if event.diverged else FAILED, reason)
         candidate.of.study.tell(candidate.asked, state=TrialState.FAIL)
         if not event.diverged:
             candidate.of.failed += 1
-            self.failures[trial_name(candidate.evaluation.trial, self.tracker.budget)] = reason
+            self.failures[trial_name(candidate.evaluation.trial, self.tracker.budget)] = account
         return reason
 
     def record(self, event: Event) -> None:
-        tracker, trial = self.tracker, self.stages[event.trial_id]
-        if event.error:
-            tracker.log_failure(trial, event.error)
-        elif event.point is None:
-            self.transfers.record_training(trial)
-        else:
-            tracker.log_points(trial, [event.point])
+        self.transfers.record_news(self.stages[event.trial_id], event)
 
 
 def _one_round(searcher: _Searcher) -> None:

@@ -1,6 +1,5 @@
 """What a search's Tune trial runs: training and validation, and never the test."""
 
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -31,12 +30,11 @@ def _train_and_validate(evaluation: Evaluation, job: Job) -> None:
         # A stage's last point waits until its model is saved, so that stopping there loses none.
         midway = "val_accuracy" in point and point["step"] < trial.config.steps
         ranked = standing(trial, point["step"], point["val_accuracy"]) if midway else {}
-        send(Event(trial.id, point), **ranked, **{TRAINED_FOR: time.monotonic() - began})
+        send(Event(trial.id, point), **ranked, **{TRAINED_FOR: point["train_seconds"]})
         mind_the_deadline(job)
 
     trainer = replace(trial_trainer(evaluation, job, send), report=report)
     for trial in evaluation.trial.chain:
-        began = time.monotonic()
         record = trainer.train(trial)
         ranked = standing(trial, trial.config.steps, record.val_accuracy)
         send(Event(trial.id), **ranked, **{TRAINED_FOR: record.seconds})

@@ -4,6 +4,8 @@ import pytest
 
 import orchestrator
 from orchestrator.manifest import Manifest, Quote
+from tests.encoders import RESNET
+from tests.helpers import TINY, write_mini_imagenet
 from trainers.errors import Refusal
 
 QUOTING = """
@@ -44,6 +46,22 @@ def test_a_quoted_row_runs_nothing_and_keeps_its_figures_as_printed(tmp_path):
 def test_a_quote_stands_only_beside_the_question_that_it_answers(tmp_path, added, flags, columns):
     (table,) = planned(tmp_path, QUOTING + added, **flags).manifest.selected().tables
     assert [each.column for each in table.quotes] == columns
+
+
+def test_only_a_row_that_is_named_may_be_pretrained_on_imagenets_classes(tmp_path, weights):
+    write_mini_imagenet(tmp_path)
+    flags = {"data": tmp_path, "overrides": TINY}
+    text = f"""
+        options: {{dataset: mini_imagenet}}
+        rows: [{{label: plain}}, {{label: seen, options: {{backbone: "timm:{RESNET}"}}}}]
+    """.rstrip(" ")
+    allowed = f"{text}        allow_pretrained: seen"
+    cells = planned(tmp_path, allowed, **flags).manifest.tables[0].cells
+    assert [(x.pretrained, x.saw_test_classes) for x in cells] == [(False, False), (True, True)]
+    searched = allowed.replace("plain", f'plain, ranges: {{backbone: [conv4, "timm:{RESNET}"]}}')
+    for refused in (text, allowed.replace("pretrained: seen", "pretrained: plain"), searched):
+        with pytest.raises(Refusal, match="allow_pretrained in a sweep file"):
+            planned(tmp_path, refused, **flags)
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,13 @@ def test_the_winners_file_runs_the_same_trial_and_the_plots_are_there(finished):
     )
     listed = sweep(folder, results / "mine-best.yaml", "--dry-run").stdout
     assert "0 to train; 1 evaluation, 0 to score" in listed
+    (folder / "table.yaml").write_text(
+        "extends: results/mine/mine-best.yaml\nrows: {method: [protonet, incopon]}"
+    )
+    extended = sweep(folder, "table.yaml", "--dry-run").stdout
+    assert "searches method=incopon: 8 trials over lr, width, weighting, 0 to run" in extended
+    assert "does not search method=protonet" in extended
+    assert "1 to train; 2 evaluations, 1 to score" in extended
     assert len(pd.read_csv(results / "mine.trials.csv")) == 8
     with Image.open(results / "mine.history.png") as plot:
         assert plot.width > 500

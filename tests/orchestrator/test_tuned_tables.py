@@ -67,6 +67,8 @@ def test_six_trials_over_eight_combinations_are_six_and_each_is_accounted_for(fi
     tried = [runs[each].data.params for each in ours.trial_seconds]
     assert len({(x["lr"], x["sharpness"], x["jitter"]) for x in tried}) == 6
     assert len(runs) == 6 + 2 + 1
+    for trial, seconds in ours.trial_seconds.items():
+        assert runs[trial].data.metrics["train_seconds"] == pytest.approx(seconds, abs=0.01)
     assert len(list((finished[0] / "results/table").glob("table.search-*.trials.csv"))) == 2
 
 
@@ -104,8 +106,8 @@ def test_cleaning_keeps_the_winners(finished):
     winners = {
         store_in(finished[0]).evaluations()[x.evaluations[0]].trial_id for x in cells.values()
     }
-    losers = cells["ProtoNet"].tuning.trial_seconds.keys() - winners
-    assert losers and not any(each in states() for each in losers)
+    losers = {each.parent.name for each in finished[0].glob("trials/*/model.pt")} - winners
+    assert losers and "There is nothing to free" in states()
     freed = states("--searches")
     assert all(each in freed for each in losers) and not any(each in freed for each in winners)
 
@@ -118,10 +120,11 @@ def test_a_row_whose_search_fails_reads_as_missing_beside_the_others(copy, share
     write_files(copy, TABLE.replace("trials: 6", "trials: 1"), broken)
     said = sweep(copy, *COMMAND, status=1)
     assert "Failed: the search of Ours: There is no winner yet" in said.stderr
+    assert "cosine_prototypes.py" in said.stderr and "To debug it: " in said.stderr
     assert "2 of 3 evaluations are missing" in said.stderr
     states = fewshot(copy, "status", *COMMAND).stdout
     assert "1 done, 0 running, 2 failed" in states
-    assert "its search has tried 0 of 1; AssertionError: planted" in states
+    assert "its search has tried 0 of 1; " in states and "planted" in states
 
 
 @pytest.mark.slow

@@ -154,8 +154,12 @@ def test_a_table_that_extends_a_search_or_its_winner_tunes_that_row_alone(planne
 def test_a_released_winner_runs_alone_but_is_not_extended_without_its_search(planned, tmp_path):
     (tmp_path / "search-best.yaml").write_text(RELEASED_WINNER)
     assert orchestrator.plan_sweep("search-best.yaml").work.evaluations[0].config.lr == 0.04
-    with pytest.raises(Refusal, match="no longer at"):
-        planned("extends: search-best.yaml\nrows: {method: [protonet]}")
+    elsewhere = planned("extends: search-best.yaml\ncolumns: {ways: [2, 3]}")
+    assert [each.config.lr for each in elsewhere.evaluations] == [0.04, 0.04]
+    (tmp_path / "mine.yaml").rename(tmp_path / "ways.yaml")
+    for base in ("search-best.yaml", "ways.yaml"):
+        with pytest.raises(Refusal, match="no longer at"):
+            planned(f"extends: {base}\nrows: {{method: [protonet]}}")
 
 
 @pytest.mark.parametrize(

@@ -156,9 +156,9 @@ def _check_kind(name: str, config: Config, may_be_pretrained: bool) -> None:
     kind = dataset_kind(name)
     if config.pretrained and kind.within_imagenet and not may_be_pretrained:
         raise Inapplicable(
-            f"{config.backbone} is pretrained, and {name}'s test classes are in ImageNet, "
-            "which it has very likely seen. Use a backbone such as conv4, or name the row under "
-            "allow_pretrained in a sweep file."
+            f"{config.why_pretrained}, and {name}'s test classes are in ImageNet, "
+            "which those weights have very likely seen. Use a backbone such as conv4, or name the "
+            "row under allow_pretrained in a sweep file."
         )
     if not (config.classifies or kind.few_shot):
         raise Inapplicable(f"{name} has no split by class. Use it with task=classification.")
