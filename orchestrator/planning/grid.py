@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from orchestrator.manifest import Tuning
-from orchestrator.planning.ranges import Reach, Space, reach
+from orchestrator.planning.limits import MAX_CELLS
+from orchestrator.planning.ranges import Reach, Space, check_searchable, reach
 from orchestrator.planning.selection import Filter, canonical
-from orchestrator.planning.sweep_file import NO_RECIPE, TableSpec
+from orchestrator.planning.sweep_file import NO_RECIPE, Sweep, TableSpec
 from orchestrator.planning.sweep_schema import DEFAULT_TRIALS, Line, Range
 from trainers.config import Config
 from trainers.config.episodes import TESTED
@@ -78,7 +79,7 @@ class Grid:
         return {each.row for cells in (self.cells, self.refused) for each in cells}
 
 
-def methods_of(spec: TableSpec, budget: Budget) -> set[str]:
+def _methods(spec: TableSpec, budget: Budget) -> set[str]:
     default = spec.options.get("method", budget.method)
     rows, columns = (
         {line.options.get("method") for line in lines} for lines in (spec.rows, spec.columns)
@@ -181,7 +182,7 @@ def resolve_grid(
     by_column: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Grid:
     """`by_column` replaces options of the file, but not `overrides`."""
-    methods = methods_of(spec, budget)
+    methods = _methods(spec, budget)
     lines = (spec.options, *(line.options for line in spec.rows + spec.columns))
     check_option_names((key for options in lines for key in options), methods)
     for options in lines:
@@ -252,3 +253,29 @@ def resolve_grid(
 def as_written(spec: TableSpec, budget: Budget) -> Grid:
     """The table as its file has it, since flags may change or drop any row."""
     return resolve_grid(spec, replace(budget, dataset=None, test_dataset=None), {}, seeds=1)
+
+
+def read_overrides(given: Mapping[str, str], methods: set[str]) -> dict[str, str]:
+    methods = {given["method"]} if "method" in given else methods
+    check_option_names(given, methods)
+    return {key: canonical(key, given[key], methods) for key in sorted(given)}
+
+
+def resolve_grids(sweep: Sweep, budget: Budget, given: Mapping[str, str], seeds: int) -> list[Grid]:
+    count = seeds * sum(len(spec.rows) * len(spec.columns) for spec in sweep.tables)
+    if count > MAX_CELLS:
+        raise Refusal(
+            f"Cells times seeds make {count:,} evaluations, over the limit of {MAX_CELLS:,}."
+        )
+    methods = {method for spec in sweep.tables for method in _methods(spec, budget)}
+    overrides = read_overrides(given, methods)
+    grids = []
+    for spec in sweep.tables:
+        try:
+            names = [name for name, _ in spec.every_range]
+            forced = {overrides["method"]} if "method" in overrides else set()
+            check_searchable(names, _methods(spec, budget) | forced)
+            grids.append(resolve_grid(spec, budget, overrides, seeds))
+        except Refusal as refusal:
+            raise Refusal(f"{spec.name}: {refusal}") from refusal
+    return grids

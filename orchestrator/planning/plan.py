@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from orchestrator.manifest import Manifest, Tuning
 from orchestrator.planning.adapting import adapt, refuse_selected, runnable
-from orchestrator.planning.checked_grids import resolve_grids
-from orchestrator.planning.grid import Grid, GridCell
+from orchestrator.planning.grid import Grid, GridCell, resolve_grids
 from orchestrator.planning.ignored_options import refuse_ignored_options
 from orchestrator.planning.manifests import evaluation_id, table_manifest
+from orchestrator.planning.named_rows import check_names
 from orchestrator.planning.selection import Filter
 from orchestrator.planning.sweep_file import Sweep
 from orchestrator.planning.tuned_cells import (
@@ -161,6 +161,8 @@ def make_plan(
     load_plugins(sweep)
     seeds = seeds or budget.seeds
     grids = resolve_grids(sweep, budget, split_pairs(overrides), seeds)
+    for grid in grids:
+        check_names(grid, budget)
     keep = Filter.of(only)
 
     def configs_of(grids: list[Grid]) -> list[Config]:

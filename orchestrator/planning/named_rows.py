@@ -1,15 +1,9 @@
-"""A sweep's grids, each checked against the rows and ranges that its file names."""
+"""Refusing a row or a range that a sweep file names, and that its table lacks."""
 
-from collections.abc import Mapping
-
-from orchestrator.planning.grid import Grid, as_written, label_of, methods_of, resolve_grid
-from orchestrator.planning.limits import MAX_CELLS
-from orchestrator.planning.ranges import check_searchable
-from orchestrator.planning.selection import Filter, canonical
-from orchestrator.planning.sweep_file import Sweep
+from orchestrator.planning.grid import Grid, as_written, label_of
+from orchestrator.planning.selection import Filter
 from trainers.common.words import listed
 from trainers.errors import Refusal, hint, unknown
-from trainers.methods import check_option_names
 from trainers.training.budgets import Budget
 
 
@@ -69,34 +63,15 @@ def _check_ranges(grid: Grid, budget: Budget) -> None:
             )
 
 
-def read_overrides(given: Mapping[str, str], methods: set[str]) -> dict[str, str]:
-    methods = {given["method"]} if "method" in given else methods
-    check_option_names(given, methods)
-    return {key: canonical(key, given[key], methods) for key in sorted(given)}
-
-
-def resolve_grids(sweep: Sweep, budget: Budget, given: Mapping[str, str], seeds: int) -> list[Grid]:
-    count = seeds * sum(len(spec.rows) * len(spec.columns) for spec in sweep.tables)
-    if count > MAX_CELLS:
-        raise Refusal(
-            f"Cells times seeds make {count:,} evaluations, over the limit of {MAX_CELLS:,}."
-        )
-    methods = {method for spec in sweep.tables for method in methods_of(spec, budget)}
-    overrides = read_overrides(given, methods)
-    grids = []
-    for spec in sweep.tables:
-        try:
-            names = [name for name, _ in spec.every_range]
-            forced = {overrides["method"]} if "method" in overrides else set()
-            check_searchable(names, methods_of(spec, budget) | forced)
-            grids.append(resolve_grid(spec, budget, overrides, seeds))
-            # A range may be for a row that its method rules out.
-            if spec.every_range and not grids[-1].refused:
-                _check_ranges(grids[-1], budget)
-            if any(line.tuned_as for line in spec.rows):
-                _check_tuned_as(grids[-1], budget)
-            if spec.claims or spec.allow_pretrained:
-                _check_named_rows(as_written(spec, budget))
-        except Refusal as refusal:
-            raise Refusal(f"{spec.name}: {refusal}") from refusal
-    return grids
+def check_names(grid: Grid, budget: Budget) -> None:
+    spec = grid.spec
+    try:
+        # A range may be for a row that its method rules out.
+        if spec.every_range and not grid.refused:
+            _check_ranges(grid, budget)
+        if any(line.tuned_as for line in spec.rows):
+            _check_tuned_as(grid, budget)
+        if spec.claims or spec.allow_pretrained:
+            _check_named_rows(as_written(spec, budget))
+    except Refusal as refusal:
+        raise Refusal(f"{spec.name}: {refusal}") from refusal
