@@ -8,6 +8,7 @@ from orchestrator.compute.nodes import NODE_LABEL
 from orchestrator.runners.jobs import Job
 from orchestrator.runners.remote_data import catalog_for
 from trainers.common.words import say
+from trainers.config import Config
 from trainers.storage.identity import Evaluation
 from trainers.training.pace import cost_key
 
@@ -17,29 +18,34 @@ SHARES = (1 / 8, 1 / 4, 1 / 2, 1.0)
 CONTEXT_BYTES, SLACK = 0.8e9, 1.3
 
 
-def _stages(job: Job) -> dict[tuple[str, str], Evaluation]:
+def _kind(config: Config) -> tuple[object, ...]:
+    # Whether a step may be replayed also depends on the last two.
+    return cost_key(config), config.dataset, config.steps, config.timed
+
+
+def _stages(job: Job) -> dict[tuple[object, ...], Evaluation]:
     """One for each kind of step, on each data set."""
     trials = (trial for each in job.evaluations for trial in each.trial.chain)
-    return {
-        (cost_key(x.config), x.config.dataset): Evaluation(x.config, x.fingerprint) for x in trials
-    }
+    return {_kind(x.config): Evaluation(x.config, x.fingerprint) for x in trials}
 
 
 def _needed_bytes(job: Job, card_bytes: float) -> list[float]:
     """For each evaluation's last stage. Infinite where it cannot be worked out."""
     from trainers.data.gpu_cache import MOST_SHARE
     from trainers.data.preprocessing import Preprocessing
-    from trainers.training.memory_probe import peak_bytes
+    from trainers.training.memory_probe import memory_of
 
     def needed(stage: Evaluation) -> float:
         catalog = catalog_for(stage, job)
         images = catalog.size * 3 * Preprocessing.for_trial(stage.config).side ** 2
         try:
-            tensors = peak_bytes(stage.config, catalog)
+            eager, replayed = memory_of(stage.config, catalog)
         except Exception:
             # A plugin or a pretrained encoder may read a value, which the probe's tensors lack.
             return inf
-        return CONTEXT_BYTES + SLACK * tensors + images * (images <= MOST_SHARE * card_bytes)
+        # A replay is first rehearsed by a second process, which has a context of its own.
+        beside = SLACK * eager if replayed is None else CONTEXT_BYTES + SLACK * replayed
+        return CONTEXT_BYTES + beside + images * (images <= MOST_SHARE * card_bytes)
 
     return list(map(needed, job.evaluations))
 

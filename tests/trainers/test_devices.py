@@ -24,7 +24,7 @@ from trainers.scoring.accuracy import count_correct, scoring
 from trainers.scoring.batches import IMAGES_A_BATCH, image_batches
 from trainers.training.device_checks import disagreement
 from trainers.training.loop import Loop
-from trainers.training.memory_probe import peak_bytes
+from trainers.training.memory_probe import memory_of
 from trainers.training.pace_probe import seconds_a_call
 
 
@@ -181,13 +181,24 @@ def test_the_estimate_of_memory_is_near_what_the_allocator_saw(name, synthetic, 
     for event in sorted(seen.events(), key=lambda event: event.time_range.start):
         held += event.self_cpu_memory_usage
         peak = max(peak, held)
-    assert peak_bytes(config, synthetic) == pytest.approx(peak, rel=0.25)
-    assert peak_bytes(replace(config, queries=22), synthetic) > 1.7 * peak
+    assert memory_of(config, synthetic).eager == pytest.approx(peak, rel=0.25)
+    assert memory_of(replace(config, queries=22), synthetic).eager > 1.7 * peak
 
 
 @pytest.mark.parametrize("method", ["random_patches", "fewxat_agent"])
 def test_memory_is_estimated_in_bfloat16_and_where_a_test_reads_values(method, synthetic):
-    assert peak_bytes(tiny(method, precision="bfloat16"), synthetic) > 100_000
+    assert memory_of(tiny(method, precision="bfloat16"), synthetic).eager > 100_000
+
+
+def test_a_graphs_memory_comes_on_top_of_what_runs_beside_it(synthetic):
+    def memory(**options):
+        return memory_of(tiny(ways=5, queries=20, **options), synthetic)
+
+    short, long = memory(train_episodes=100), memory(train_episodes=2000)
+    assert short == (long.eager, None)
+    # Scoring keeps no activations, but a second graph's warm-up does.
+    assert 1.05 < long.replayed / long.eager < 1.5
+    assert memory(train_episodes=2000, meta_batch=2).replayed / long.eager == pytest.approx(2, 0.02)
 
 
 # A driver of 2020 with one card, as NVIDIA's two libraries would report it.

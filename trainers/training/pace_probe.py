@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -57,5 +58,10 @@ def measure(config: Config, catalog: Catalog, device: torch.device) -> Pace:
     if not config.steps:
         return Pace(0, embedding, validation, test)
     draws, rate = loop.draw_updates()[0]
-    training = seconds_a_call(lambda: loop.update(Update(draws[:1], rate)), device)
+    update = partial(loop.update, Update(draws[:1], rate))
+    # A rehearsal would take longer than the probe, so only an earlier one counts.
+    loop.choose_step_mode(may_rehearse=False)
+    while loop.updater.graphs and not loop.updater.graphs.replays:
+        update()
+    training = seconds_a_call(update, device)
     return Pace(training, embedding, validation, test)

@@ -59,6 +59,15 @@ def test_trials_are_packed_by_their_memory_unless_the_share_is_given(
         assert [job.gpus for job in pack(jobs, given, count=100)[0]] == [share] * 2
 
 
+def test_a_trial_that_may_be_replayed_gets_room_for_its_graph(shared_ray, synthetic, tmp_path):
+    usual = {"method": "protonet", "dataset": "synthetic"}
+    configs = (make_config(usual | {"train_episodes": count}) for count in (100, 1000))
+    storage = Storage(tmp_path)
+    jobs = [Job([Evaluation(x, synthetic.fingerprint)], tmp_path, storage, 1) for x in configs]
+    packed, _ = pack(jobs, allotment([replace(L4, gpu_bytes=16e9)]), count=100)
+    assert [job.gpus for job in packed] == [1 / 8, 1 / 4]
+
+
 HUNGRY = """
 from dataclasses import dataclass
 import ray.tune, torch
