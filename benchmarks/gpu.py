@@ -1,8 +1,8 @@
 """`python -m benchmarks.gpu`: the first contact with a GPU, in under eight minutes.
 
-It needs no data, network, Ray or MLflow. It runs the doctor, the CUDA tests, every method, a plain
-PyTorch loop, EasyFSL if that is installed, one trial at the paper budget, and the tricks that stay
-out of the product until they are seen to pay. Each result is saved as it arrives.
+It needs no data, network, Ray or MLflow. It runs the doctor, the CUDA tests, every method eager and
+replayed, a plain PyTorch loop, EasyFSL if that is installed, one trial at the paper budget, and the
+tricks that stay out of the product until they are seen to pay. Each result is saved as it arrives.
 """
 
 import multiprocessing
@@ -23,9 +23,12 @@ import torch
 import typer
 
 from benchmarks import ours, plain
+from benchmarks.replay import compare_modes
 from benchmarks.timing import (
+    Contender,
     OptionsArgument,
     Setting,
+    Work,
     as_a_worker,
     compare,
     print_table,
@@ -66,22 +69,22 @@ def doctor(setting: Setting, seconds: float) -> None:
 
 
 def cuda_tests(setting: Setting, seconds: float) -> None:
-    _python("pytest", "-q", "--tb=short", "--confcutdir=tests/cuda", "tests/cuda")
+    _python("pytest", "-q", "--tb=short", "-m", "not slow", "--confcutdir=tests/cuda", "tests/cuda")
 
 
-def _pace(step: Callable[[], object], setting: Setting, episodes: int = 1) -> str:
+def _pace(step: Work, setting: Setting) -> str:
     step()
-    _, *warm = (episodes / seconds_a_call(step, setting) for _ in range(1 + ROUNDS))
+    _, *warm = (1 / seconds_a_call(step, setting) for _ in range(1 + ROUNDS))
     return spread(warm)
 
 
 def every_method(setting: Setting, seconds: float) -> None:
-    def pace(method: str, precision: str) -> str:
-        loop = ours.new_loop(setting, method=method, precision=precision)
-        return _pace(loop.advance, setting, loop.config.episodes_an_update)
+    compare_modes(_methods(setting), setting)
 
-    rows = ((each, pace(each, "float32"), pace(each, "bfloat16")) for each in _methods(setting))
-    print_table(("Training episodes a second", "float32", "bfloat16"), rows)
+
+def _precision(setting: Setting) -> str:
+    usual = "bfloat16" if setting.device.type == "cuda" else "float32"
+    return str(setting.options.get("precision", usual))
 
 
 class _OutOfTime(Exception):
@@ -89,7 +92,8 @@ class _OutOfTime(Exception):
 
 
 def paper_trial(setting: Setting, seconds: float) -> None:
-    config, started = load_budget("paper").resolve(setting.config().values()), time.monotonic()
+    config = load_budget("paper").resolve(setting.config(precision=_precision(setting)).values())
+    started = time.monotonic()
 
     def report(trial: Trial, point: Point) -> None:
         if (spent := time.monotonic() - started) > TRAINING_SHARE * seconds:
@@ -102,22 +106,31 @@ def paper_trial(setting: Setting, seconds: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         trainer = Trainer(setting.catalog, Storage(Path(folder)), setting.device, report)
         try:
-            record = trainer.evaluate(Evaluation(config, setting.catalog.fingerprint))
+            record = trainer.evaluate(evaluation := Evaluation(config, setting.catalog.fingerprint))
             outcome = f"{record.accuracy:.1f}% in {time.monotonic() - started:.0f} s"
+            outcome += f" ({trainer.train(evaluation.trial).step_mode})"
         except _OutOfTime as stopped:
             outcome = str(stopped)
-    print(f"\n{config.method} at the paper budget: {outcome}.")
+    print(f"\n{config.method} at the paper budget, in {config.precision}: {outcome}.")
+
+
+def _as_a_trial_steps(setting: Setting) -> Work:
+    loop = ours.new_loop(setting, precision=_precision(setting))
+    loop.choose_step_mode()
+    print(f"\nA trial's step in {loop.config.precision} is: {loop.step_mode}.", flush=True)
+    return loop.advance
 
 
 def beside_others(setting: Setting, seconds: float) -> None:
-    steps = {"Ours": ours.step(), "Ours, bfloat16": ours.step(precision="bfloat16")}
-    compare("A training step", steps | {"Plain PyTorch": plain.STEP}, setting, ROUNDS)
+    trial = {"Ours, as a trial steps": Contender(_as_a_trial_steps)}
+    eager = {"Eager": ours.step(), "Eager, bfloat16": ours.step(precision="bfloat16")}
+    compare("A training step", trial | eager | {"Plain PyTorch": plain.STEP}, setting, ROUNDS)
     if not find_spec("easyfsl"):
         print("\nEasyFSL is not installed, so it was not timed.")
         return
     from benchmarks import speed
 
-    compare("A training step", speed.protonet_steps(bfloat16=True), setting, ROUNDS)
+    compare("A training step", trial | speed.protonet_steps(bfloat16=True), setting, ROUNDS)
     compare("The test", speed.tests(setting), setting, 1)
 
 
@@ -127,26 +140,25 @@ def tricks(setting: Setting, seconds: float) -> None:
         return
 
     def rows() -> Iterator[tuple[str, str]]:
-        yield "as shipped", _pace(ours.new_loop(setting).advance, setting)
+        yield "neither", _pace(ours.new_loop(setting).advance, setting)
         torch.backends.cudnn.benchmark = True
         yield "cudnn.benchmark", _pace(ours.new_loop(setting).advance, setting)
-        for name, mode in (("torch.compile", "default"), ("CUDA graphs", "reduce-overhead")):
-            loop = ours.new_loop(setting)
-            loop.learner.get_submodule("encoder").compile(mode=mode)
-            yield f"cudnn.benchmark and {name}", _pace(loop.advance, setting)
+        loop = ours.new_loop(setting)
+        loop.learner.get_submodule("encoder").compile()
+        yield "cudnn.benchmark and torch.compile", _pace(loop.advance, setting)
 
-    print_table(("ProtoNet with", "Training episodes a second"), rows())
+    print_table(("Eager ProtoNet with", "Training episodes a second"), rows())
 
 
 Part = Callable[[Setting, float], None]
 # Each with its share of the time. What one leaves goes to those after it.
 PARTS: dict[Part, float] = {
     doctor: 2,
-    cuda_tests: 2,
-    every_method: 1.5,
-    beside_others: 1,
-    paper_trial: 2,
-    tricks: 1.5,
+    cuda_tests: 2.5,
+    every_method: 2.5,
+    beside_others: 1.5,
+    paper_trial: 2.5,
+    tricks: 1,
 }
 
 

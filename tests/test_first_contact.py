@@ -22,10 +22,11 @@ def test_it_runs_with_no_data_and_saves_each_result(tmp_path):
     assert said in (tmp_path / "results" / "gpu.md").read_text()
     for line in (
         r"protonet +[\d.]+  runs",
-        r"1 passed, \d+ skipped",
-        r"\| protonet \| [\d.]+ ",
+        r"2 passed, \d+ skipped",
+        r"\| protonet( \| [\d.]+){5} \| -?\d+% \| agrees to the last bit",
+        r"\| Ours, as a trial steps \| [\d.]+ ",
         r"\| Plain PyTorch \| [\d.]+ ",
         r"EasyFSL is not installed",
-        r"protonet at the paper budget: [\d.]+% in",
+        r"protonet at the paper budget, in float32: [\d.]+% in \d+ s \(eager\)",
     ):
         assert re.search(line, said), said

@@ -9,10 +9,12 @@ import torch
 from tests.trials import STEPPING, VARIANTS, evaluate
 from trainers.contract import CPU, tiny
 from trainers.data.benchmarks.synthetic import Synthetic
+from trainers.data.episodes import fixed_episodes
 from trainers.data.gpu_cache import upload
 from trainers.data.loader import Loader
 from trainers.device import detection
 from trainers.errors import OutOfMemory
+from trainers.scoring.accuracy import count_correct
 from trainers.training.loop import Loop
 
 CUDA = torch.device("cuda")
@@ -73,3 +75,19 @@ def test_a_full_cuda_card_names_what_to_change(synthetic, tmp_path):
             evaluate(replace(tiny(), width=512, image_size=84), synthetic, tmp_path, CUDA)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+@needs_cuda
+def test_scoring_gives_the_same_counts_on_a_small_share_of_the_card(synthetic):
+    loop = Loop.untrained(tiny(width=64, image_size=84), synthetic, CUDA)
+    episodes = fixed_episodes(synthetic, "base", 100, 5, 20)
+    expected = count_correct(loop.learner, loop.loader, episodes, 5)
+    torch.cuda.empty_cache()
+    room = torch.cuda.memory_reserved() + 6e8
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
+    try:
+        found = count_correct(loop.learner, loop.loader, episodes, 5)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    # Another size of batch may round a near tie the other way.
+    assert np.abs(np.subtract(found, expected)).sum() <= 2

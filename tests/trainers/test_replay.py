@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.encoders import VIT
+from tests.encoders import RESNET, VIT
 from tests.helpers import CPU, tiny
 from tests.trials import STEPPING, VARIANTS
 from trainers import plugins
@@ -32,7 +32,9 @@ CASES = {name: VARIANTS[name] for name in STEPPING} | {
     "uneven-batches": {"task": "classification", "batch_size": 11, "optimizer": "adamw"},
     "test-views": {"augment": "no", "optimizer": "sgd", "momentum": 0},
     "adapter": {"backbone": f"timm:{VIT}", "image_size": 64},
-    **{x: {"backbone": x, "width": 4} for x in ("resnet10", "resnet12", "resnet50", "wrn28")},
+    "fine-tuned-vit": {"backbone": f"timm:{VIT}", "image_size": 64, "unfrozen_blocks": "all"},
+    "fine-tuned-resnet": {"backbone": f"timm:{RESNET}", "image_size": 64, "unfrozen_blocks": 1},
+    **{x: {"backbone": x, "width": 4} for x in ("resnet10", "resnet12", "resnet50", "wrn28_10")},
 }
 QUICK = ("protonet", "literal-reward", "several-episodes", "uneven-batches")
 

@@ -15,7 +15,7 @@ from trainers.scoring.accuracy import embed_all, score_episodes, scoring
 from trainers.scoring.batches import episode_batches, image_batches
 from trainers.training.loop import Loop
 from trainers.training.pace import Pace
-from trainers.training.updater import Update
+from trainers.training.updater import UNTIL_REPLAYED, Update
 
 PROBE_SECONDS = 0.5
 
@@ -61,7 +61,7 @@ def measure(config: Config, catalog: Catalog, device: torch.device) -> Pace:
     update = partial(loop.update, Update(draws[:1], rate))
     # A rehearsal would take longer than the probe, so only an earlier one counts.
     loop.choose_step_mode(may_rehearse=False)
-    while loop.updater.graphs and not loop.updater.graphs.replays:
+    for _ in range(UNTIL_REPLAYED if loop.updater.graphs else 0):
         update()
     training = seconds_a_call(update, device)
     return Pace(training, embedding, validation, test)

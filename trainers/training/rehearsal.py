@@ -33,10 +33,10 @@ from trainers.models import place, weights_of
 from trainers.options import Value
 from trainers.scoring.accuracy import scoring
 from trainers.training.host_state import HostState
-from trainers.training.updater import Draw, Update, Updater
+from trainers.training.updater import UNTIL_REPLAYED, Draw, Update, Updater
 
-# Of each size of batch: one to count its draws, the warm-ups, and three replays.
-UPDATES = 1 + WARM_UPS + 3
+# Of each size of batch.
+UPDATES = UNTIL_REPLAYED + 2
 # So low that no method diverges. It rises, as a graph must not fix it.
 FIRST_RATE = 1e-5
 TIMED_UPDATES, TIMED_ROUNDS = 5, 3

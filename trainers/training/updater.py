@@ -14,9 +14,12 @@ from numpy.typing import NDArray
 from trainers.data.catalog import Split
 from trainers.data.views import Fetched, Views, prepared
 from trainers.device.determinism import deterministic, refused_operation
-from trainers.device.graphs import Graphs, Inputs, NotCapturable, Terms
+from trainers.device.graphs import WARM_UPS, Graphs, Inputs, NotCapturable, Terms
 from trainers.methods.base import Episode, Learner
 from trainers.training.optimiser import optimiser_for, set_rate
+
+# Updates: one to count its held-out draws, the warm-ups, and the one that is captured.
+UNTIL_REPLAYED = 1 + WARM_UPS + 1
 
 
 class Draw(NamedTuple):
@@ -58,6 +61,13 @@ def means(terms: list[Terms]) -> Terms:
     return {name: torch.stack([each[name] for each in terms]).mean() for name in terms[0]}
 
 
+def _seed(seed: int, device: torch.device) -> None:
+    """torch.manual_seed would format the call stack for each kind of device that is absent."""
+    torch.default_generator.manual_seed(seed)
+    if device.type in ("cuda", "mps"):
+        getattr(torch, device.type).manual_seed(seed)
+
+
 class Updater:
     def __init__(self, learner: Learner[Any], images: Images) -> None:
         self.learner, self.images = learner, images
@@ -93,7 +103,7 @@ class Updater:
         logged, count = [], len(update.draws)
         for place, (rows, seed, rng) in enumerate(update.draws, 1):
             if seed is not None:
-                torch.manual_seed(seed)
+                _seed(seed, self.images.device)
             share, fetched = (
                 _Share(place == 1, place == count, count),
                 self.images.fetch("base", rows),
