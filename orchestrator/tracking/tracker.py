@@ -326,8 +326,9 @@ class Tracker:
 
     def log_failure(self, trial: Trial, reason: str, command: str = "") -> None:
         """A trained trial that failed only at being scored one way stays finished."""
-        self.store.client.set_tag(self._run_id(trial), ERROR_TAG, reason[:TAG_LENGTH])
-        self._set_tags(trial, {DEBUG_TAG: command[:TAG_LENGTH]})
+        told = {ERROR_TAG: reason, DEBUG_TAG: command}
+        tags = [RunTag(key, text[:TAG_LENGTH]) for key, text in told.items() if text]
+        self.store.client.log_batch(self._run_id(trial), tags=tags)
         if trial.id not in self.runs.trained:
             self.log_points(trial, [])
             self._end(trial.id, "FAILED")

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from orchestrator import clean_store, load_results
-from tests.helpers import report, runs_in, start, sweep, wait_for
+from tests.helpers import report, runs_in, start, store_in, sweep, wait_for
 from tests.keeping.stores import (
     FLAGS,
     SIZE,
@@ -91,7 +91,8 @@ def test_a_redo_that_fails_leaves_the_old_result_and_is_not_tried_again(folder, 
     monkeypatch.setattr("trainers.training.loop.Loop.update", diverge)
     assert "its loss is NaN" in sweep(folder, *REDO, status=1).stderr
     assert (scores(), run_with(folder, 0.01).info.run_id) == (before, old.info.run_id)
-    assert "its loss is NaN" in next(folder.rglob("failed-redo-output.log")).read_text()
+    kept = store_in(folder).artifact(old.info, "failed-redo-output.log", str(folder))
+    assert "its loss is NaN" in kept.read_text()
     assert "0 to train" in sweep(folder, "mine.yaml", *FLAGS, "--dry-run").stdout
 
 

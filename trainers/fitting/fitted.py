@@ -21,6 +21,7 @@ from trainers.methods import build_learner, config_class, make_config
 from trainers.methods.frozen import FrozenLearner
 from trainers.models import model_bytes, place
 from trainers.options import Value, options_of
+from trainers.plugins import users_commit
 from trainers.scoring.accuracy import embed_all, scoring
 from trainers.scoring.classifier import FrozenClassifier, Solution
 from trainers.training.budgets import settled
@@ -90,6 +91,7 @@ class Fitted:
         return model_bytes(
             self.learner,
             self.learner.part_names,
+            users_commit(),
             examples=self.examples.stored(),
             calibration=asdict(self.calibration),
             solution=self.solution._asdict(),

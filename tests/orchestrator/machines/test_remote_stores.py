@@ -13,16 +13,18 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
+from orchestrator.runners.unattended import keeping_output
 from orchestrator.stopping import Stopped
 from orchestrator.storage import s3_bucket
 from orchestrator.storage.s3_bucket import Bucket
 from orchestrator.tracking import outbox
 from orchestrator.tracking.mlflow_store import TABLES, TRIALS, MlflowStore
-from tests.helpers import python, report, start, sweep, sweep_alone, tiny_flags, wait_for
+from tests.helpers import python, report, start, sweep, sweep_alone, tiny, tiny_flags, wait_for
 from tests.services import LOOPBACK, free_port, mlflow_server, postgresql, pretend_aws
 from trainers.errors import StorageFault
 from trainers.storage.disk import DISK
-from trainers.storage.trial_folders import USERS
+from trainers.storage.identity import Evaluation
+from trainers.storage.trial_folders import USERS, Storage
 
 NAME = "my-trials"
 
@@ -50,6 +52,17 @@ def test_a_folder_and_a_bucket_keep_files_alike(files, tmp_path):
     for _ in range(2):
         files.delete(path)
     assert (files.exists(path), files.exists(neighbour)) == (False, True)
+
+
+def test_a_trials_output_goes_on_after_an_attempt_that_failed(files, tmp_path):
+    storage, trial = Storage(tmp_path, files), Evaluation(tiny(), "data").trial
+    with pytest.raises(ZeroDivisionError), keeping_output(storage, trial):
+        print("first", flush=True)
+        raise ZeroDivisionError
+    with keeping_output(storage, trial):
+        print("second")
+    lines = files.read(storage.output(trial)).decode().splitlines()
+    assert (lines[0], *lines[-2:]) == ("first", "ZeroDivisionError", "second")
 
 
 def test_a_lock_has_one_holder_even_past_the_length_of_a_lease(files, tmp_path):
