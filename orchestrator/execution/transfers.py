@@ -56,7 +56,9 @@ class Transfers:
         elif event.point:
             self.tracker.log_points(trial, [event.point])
         else:
-            self.tracker.log_start(trial, event.hardware, Commit.stored(event.commit))
+            self.tracker.log_start(
+                trial, event.hardware, event.versions, Commit.stored(event.commit)
+            )
 
     def record_stopped(self, trial: Trial) -> None:
         """Of a trial that a search gave up."""

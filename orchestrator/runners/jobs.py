@@ -91,6 +91,7 @@ class Event:
     command: str = ""
     # With the empty point: what it runs on, and the fields of the job's commit.
     hardware: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
     commit: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -83,10 +83,13 @@ def _attended(trainer: "Trainer", evaluation: Evaluation, job: Job, send: Send) 
     import torch
 
     from trainers.device.detection import describe
+    from trainers.training.trainer import library_versions
 
     def begin(trial: Trial) -> None:
         commit = asdict(job.commit) if job.commit else {}
-        send(Event(trial.id, point={}, hardware=describe(trainer.device), commit=commit))
+        versions = library_versions(trial.config.pretrained, trainer.device.type)
+        hardware = describe(trainer.device)
+        send(Event(trial.id, point={}, hardware=hardware, versions=versions, commit=commit))
 
     def warn(frame: traceback.FrameSummary) -> None:
         # Asking after an encoder's options may build it, and so draw numbers.

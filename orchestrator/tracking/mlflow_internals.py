@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.tracking._tracking_service import utils as tracking_utils
 
 ARTIFACTS = "mlartifacts"
 LOCATIONS = [
@@ -28,6 +29,8 @@ def local_path(uri: str) -> Path:
 
 def repoint_artifacts(database: Path, experiment_id: str, old: str) -> None:
     """Points an experiment at the folder beside its database, if `old` once was that folder."""
+    # A process remembers each run's folder by its id alone, which a copied store shares.
+    getattr(tracking_utils, "_artifact_repos_cache", {}).clear()
     new = artifacts_beside(database)
     if old == new or not (old.startswith("file:") and old.endswith(f"/{ARTIFACTS}")):
         return

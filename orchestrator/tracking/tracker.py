@@ -172,10 +172,13 @@ class Tracker:
                 log_sources(self.store, self._run_id(trial), plugin.module, plugin.sources)
                 self._set_tags(trial, {tag: plugin.digest})
 
-    def log_start(self, trial: Trial, hardware: str, commit: Commit | None) -> None:
+    def log_start(
+        self, trial: Trial, hardware: str, versions: Mapping[str, str], commit: Commit | None
+    ) -> None:
         self.log_points(trial, [])
         if trial.id not in self.runs.trained:
-            tags = {"hardware": hardware, OUR_COMMIT_TAG: git_commit() or ""}
+            tags = {VERSION_TAG + name: version for name, version in versions.items()}
+            tags |= {"hardware": hardware, OUR_COMMIT_TAG: git_commit() or ""}
             self._log_origin(trial, commit, tags)
 
     def log_points(self, trial: Trial, points: Iterable[Point]) -> None:

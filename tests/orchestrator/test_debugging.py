@@ -269,6 +269,7 @@ def test_every_run_has_the_users_commit_its_cost_and_its_plugins_source(swept):
         assert (facts.commit.id, facts.commit.dirty) == (git(repo, "rev-parse", "HEAD"), False)
         assert facts.commit.remote == "https://example.invalid/idea.git"
         assert facts.versions.get("commit") != facts.commit.id and "CPU" in facts.hardware
+        assert facts.versions["torch"] == torch.__version__
     assert not any(b"secret@" in content for content in stored(repo).values() if content)
     for name in ("Curious", "Cross"):
         folder = artifact(repo, name, "plugins/mine")
@@ -292,6 +293,29 @@ def test_a_commit_trains_nothing_again_and_an_edit_is_recorded_as_dirty(swept, t
     assert "3 trials, 1 to train" in said
     old, new = (TrialFacts.of(run_of(repo, name)).commit for name in ("Curious", "Calm"))
     assert (old.id, new.id, new.dirty) == (git(repo, "rev-parse", "HEAD~"), later, True)
+
+
+@pytest.mark.slow
+def test_a_searchs_trials_have_their_record_though_stopped_or_failed(swept, tmp_path):
+    shutil.copytree(swept[0] / "my code", tmp_path / "my code")
+    commit = commit_all(tmp_path)
+    (tmp_path / "idea.yaml").write_text(
+        "plugins: [my code/mine]\noptions: {method: mine}\nrows:\n"
+        "- {label: Calm, trials: 8, ranges: {lr: {min: 1e-6, max: 0.1, scale: log}}}\n"
+        "- {label: Cross, trials: 1, options: {mood: x1}, ranges: {lr: [0.1, 0.2]}}"
+    )
+    said = sweep(tmp_path, "idea.yaml", *tiny_flags(train_episodes=12), status=1).stderr
+    assert "mood=x1" in command_after(said, "ratios.py, line 2, in ratio)")
+    runs = runs_in(tmp_path)
+    facts = list(map(TrialFacts.of, runs))
+    assert any(each.stopped_early for each in facts)
+    for run, each in zip(runs, facts, strict=True):
+        assert (each.commit.id, each.commit.dirty) == (commit, True)
+        assert each.hardware and each.versions["torch"]
+        assert run.info.status == "FAILED" or each.seconds > 0
+        assert re.match("(First stage of )?(lr=|Calm)", run.info.run_name)
+        if each.options["method"] == "mine":
+            assert "scoring" in store_in(tmp_path).artifact(run.info, "output.log", "").read_text()
 
 
 def test_a_runs_name_begins_with_its_row_column_and_seed_whatever_is_selected(tmp_path):

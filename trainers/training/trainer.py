@@ -90,7 +90,7 @@ def _counts(learner: Learner[Any]) -> dict[str, int]:
 
 
 @cache
-def _versions(pretrained: bool, device: str) -> dict[str, str]:
+def library_versions(pretrained: bool, device: str) -> dict[str, str]:
     found = {"code": VERSION, "python": platform.python_version(), "torch": str(torch.__version__)}
     for library in ("numpy", "pillow", "torchvision", *["timm"] * pretrained):
         with suppress(PackageNotFoundError):
@@ -179,7 +179,7 @@ class Trainer:
             seconds=before_the_loop + state.seconds,
             resumed=state.resumed,
             hardware=detection.describe(self.device),
-            versions=_versions(config.pretrained, self.device.type),
+            versions=library_versions(config.pretrained, self.device.type),
             history=state.history,
             counts=_counts(learner),
             commit=asdict(self.commit) if self.commit else {},
