@@ -35,7 +35,8 @@ def _pace(loop: Loop, setting: Setting, replayed: bool = False, any_kernels: boo
     for _ in range(UNTIL_REPLAYED if replayed else 1):
         step()
     brief = replace(setting, seconds=SAMPLE_SECONDS)
-    return loop.config.episodes_an_update / min(seconds_a_call(step, brief) for _ in range(ROUNDS))
+    episodes: int = loop.config.episodes_an_update
+    return episodes / min(seconds_a_call(step, brief) for _ in range(ROUNDS))
 
 
 def _row(method: str, setting: Setting) -> tuple[str, ...]:

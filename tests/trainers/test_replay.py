@@ -9,7 +9,7 @@ import torch
 
 from tests.encoders import RESNET, VIT
 from tests.helpers import CPU, tiny
-from tests.trials import STEPPING, VARIANTS
+from tests.trials import STEPPING, VARIANTS, evaluate
 from trainers import plugins
 from trainers.device.graphs import WARM_UPS
 from trainers.device.stand_in import DEVICE as GPU
@@ -178,6 +178,15 @@ def test_checkpoints_pass_between_a_cpu_and_a_gpu(rehearsals, synthetic, tmp_pat
     assert (loop.step_mode, loop.optimiser.param_groups[0]["fused"]) == ("eager", None)
     losses = [[point["loss"] for point in each.state.history] for each in (loop, whole)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+
+
+def test_the_record_says_how_a_trial_stepped_and_its_id_does_not(rehearsals, synthetic, tmp_path):
+    config = tiny(train_episodes=6, val_every=6)
+    with stand_in():
+        _, training = evaluate(config, synthetic, tmp_path / "gpu", GPU)
+    _, on_the_cpu = evaluate(config, synthetic, tmp_path / "cpu")
+    assert (training.step_mode, on_the_cpu.step_mode) == ("CUDA graph", "eager")
+    assert training.trial_id == on_the_cpu.trial_id
 
 
 class Counting(TorchDispatchMode):
