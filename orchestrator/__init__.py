@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         sweep_state,
     )
     from orchestrator.execution.dry_run import Preview
+    from orchestrator.rendering.appendix import write_appendix
     from orchestrator.rendering.results import Results
     from orchestrator.stopping import NoWinner, Stopped
 
@@ -44,6 +45,7 @@ __all__ = [
     "run_sweep",
     "stored_sweeps",
     "sweep_state",
+    "write_appendix",
 ]
 
 __getattr__ = lazy_exports(
@@ -54,6 +56,7 @@ __getattr__ = lazy_exports(
         "Preview": "orchestrator.execution.dry_run",
         "Results": "orchestrator.rendering.results",
         "Stopped": "orchestrator.stopping",
+        "write_appendix": "orchestrator.rendering.appendix",
     },
 )
 
