@@ -80,3 +80,14 @@ def test_the_step_probabilities_are_the_frequencies_of_the_steps(agent):
 )
 def test_centre_patches_lie_two_above_one(spread, corners):
     assert centre_corners(torch.zeros(1, 3, 84, 84), spread).tolist() == [corners]
+
+
+@pytest.mark.parametrize("agent", ["contrast", "map", "dense", "paper"])
+@pytest.mark.parametrize("training", [False, True])
+def test_the_short_pass_stops_where_the_whole_walk_does(agent, training):
+    learner = make_agent(tiny("fewxat", agent=agent, num_steps=6)).train(training)
+    images = torch.randn(20, 3, 32, 32)
+    torch.manual_seed(1)
+    walked = learner.walk(images).corners[0]
+    torch.manual_seed(1)
+    assert torch.equal(learner.stops(images), walked)
