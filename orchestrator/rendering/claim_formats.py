@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import pandas as pd
 from rich.console import Console
@@ -164,6 +165,8 @@ def _latex_line(cells: list[str]) -> tuple[str, int]:
 def _latex_floats(findings: list[Finding]) -> list[list[str]]:
     """Each float's lines. A claim that goes on in the next one has its heading there too."""
     floats, room = list[list[str]](), 0
+    # How many seeds to add is advice for the author, and not for a paper's readers.
+    findings = [replace(each, reason="") if each.is_open else each for each in findings]
     for heading, group in by_claim(findings):
         box, tall = _paragraph(heading, 1)
         for index, (column, difference, wide, p, verdict) in enumerate(group):

@@ -8,7 +8,7 @@ from orchestrator.rendering.claim_formats import p_text
 from orchestrator.rendering.latex import Style, styled
 from orchestrator.rendering.table_formats import MISSING, numbers
 from orchestrator.tables.aggregate import Table
-from orchestrator.tables.differences import Difference
+from orchestrator.tables.differences import QUOTED_FIGURE, Difference
 
 # Every table's file has these, so that a paper may read any of them, in any order.
 DEFINITIONS = r"""% \fsresult[part]{table}{row}{column} and \fsdiff[part]{table}{row}{rival}{column}
@@ -56,8 +56,7 @@ def _numbers(
             parts = _parts(*numbers(mean, ci95, figure.measure, decimals))
         yield (figure.row, figure.column), parts | {"seeds": str(figure.seeds)}
     for quote in table.quotes:
-        # A bundle's text is not to be run.
-        if found := re.fullmatch(r"([\d.]+)(?: ± ([\d.]+))?", quote.figure):
+        if found := QUOTED_FIGURE.fullmatch(quote.figure):
             yield (quote.row, quote.column), _parts(found[1], found[2])
     for gap in gaps:
         mean_text, half, unit = numbers(gap.mean, gap.ci95, gap.measure, decimals)

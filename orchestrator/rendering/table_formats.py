@@ -1,6 +1,6 @@
 """A table for the terminal, and as Markdown and CSV. Labels stay text in each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -140,7 +140,8 @@ def to_markdown(table: Table, padding: str = "") -> str:
 
 def to_frame(table: Table, text: Callable[[str], str] = str) -> pd.DataFrame:
     """A line for each cell, at full precision. Users' labels pass through `text`."""
-    lines, scored = [], any(figure.measure in SCORES for figure in table.figures)
+    lines: list[Mapping[str, object]] = []
+    scored = any(figure.measure in SCORES for figure in table.figures)
     mixed = any(figure.pretrained for figure in table.figures)
     transductive = any(figure.transductive for figure in table.figures)
     variants = any(figure.variant for figure in table.figures)

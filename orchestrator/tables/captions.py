@@ -179,20 +179,20 @@ def _sources(table: TableManifest, cells: list[Cell]) -> list[str]:
 def _departures(table: TableManifest, cells: list[Cell]) -> str:
     """Without a paper behind the table, each method has only its own. A new one has none."""
     if _sources(table, cells):
-        found, source = [each for cell in cells for each in cell.departures], "the paper"
-    else:
-        shipped = set(shipped_methods()) - set(methods_that(lambda method: method.is_control))
-        pairs = [
-            (str(cell.options["method"]), each)
-            for cell in cells
-            for each in cell.departures
-            if cell.options["method"] in shipped
-            or cell.recipe
-            or each.partition("=")[0] not in options_of(Config)
-        ]
-        methods = listed(list(dict.fromkeys(method for method, _ in pairs)))
-        found, source = [each for _, each in pairs], f"the published settings of {methods}"
-    return f"Departures from {source}: {', '.join(dict.fromkeys(found))}." if found else ""
+        found = ", ".join(dict.fromkeys(each for cell in cells for each in cell.departures))
+        return found and f"Departures from the paper: {found}."
+    shipped = set(shipped_methods()) - set(methods_that(lambda method: method.is_control))
+    methods: dict[str, dict[str, None]] = defaultdict(dict)
+    for cell, each in ((x, departure) for x in cells for departure in x.departures):
+        method, option = str(cell.options["method"]), each.partition("=")[0]
+        is_published = method in shipped or cell.recipe or option not in options_of(Config)
+        if is_published and not (cell.tuning and option in cell.tuning.ranges):
+            methods[each][method] = None
+    groups = defaultdict(list)
+    for each, names in methods.items():
+        groups[listed(list(names))].append(each)
+    found = "; ".join(f"{', '.join(each)} ({names})" for names, each in groups.items())
+    return found and f"Departures from the methods' published settings: {found}."
 
 
 def _quotes(table: TableManifest) -> str:

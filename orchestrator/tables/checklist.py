@@ -144,7 +144,7 @@ def facts_of(cell: Cell, table: TableManifest, records: Records, stored: Stored)
         "Steps": [", then ".join(schedule)],
         "Earlier stages": (_earlier_stages(each, options) for each in chains),
         "Training a seed": [_time(fmean(sum(x.stage_seconds) for x in results))] if results else [],
-        "Hardware": (each.hardware for each in [*trials, *results]),
+        "Hardware": [*(x.hardware for x in trials), *(x.hardware for x in results)],
         "Commit": (str(each.commit or UNKNOWN) for each in trials),
         "Plugins": [f"{name} {digest}" for x in trials for name, digest in x.plugins.items()]
         or [digest for each in sorted(ran) for digest in stored.plugins.get(each, [])],
@@ -153,7 +153,7 @@ def facts_of(cell: Cell, table: TableManifest, records: Records, stored: Stored)
     if devices := sorted({show(each.options["device"]) for each in results}):
         options["device"] = " or ".join(devices)
     facts = {name: text for name, text in facts.items() if text} | _search(cell)
-    return facts | {f"{name}=": value for name, value in options.items()}
+    return facts | {f"{name}=": value for name, value in options.items() if name not in cell.unread}
 
 
 def by_scope(cells: dict[tuple[str, str], Facts]) -> dict[tuple[str | None, str | None], Facts]:
@@ -198,10 +198,13 @@ def _table(table: TableManifest, records: Records, stored: Stored) -> Section:
         entries.append((term, _in_words(facts)))
     for row, citation in dict.fromkeys((each.row, each.citation) for each in table.quotes):
         entries.append((row, f"Quoted from {citation}. Nothing here applies to it."))
+    # Manifests before format 6 do not say which those are.
+    knows_unread = all(cell.unread for cell in table.cells)
+    unread = "are left out" if knows_unread else "may be listed too"
     introduction = (
         f"It ran at the {table.budget} budget. A cell has all that is listed for every row, for "
-        "its column, for its row and for itself. The options are all that its method has, "
-        f"including any that it does not read. {table.note}"
+        "its column, for its row and for itself. "
+        f"Options that a method does not read {unread}. {table.note}"
     )
     return Section(table.title, introduction.strip(), entries)
 

@@ -1,15 +1,18 @@
 """The difference between any two figures of a column, for an author to cite."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from orchestrator.manifest import Cell, TableManifest
 from orchestrator.tables.intervals import Estimate
-from orchestrator.tables.verdicts import Records, differences, done, mean_of, paired
+from orchestrator.tables.verdicts import Records, differences, done, mean_of, observed, paired
 
 # Pairs grow as its square. A longer column has only those of its claims.
 MOST_ROWS = 20
+# A bundle may hold any text in place of one.
+QUOTED_FIGURE = re.compile(r"([0-9]*\.?[0-9]+)(?: ± ([0-9]*\.?[0-9]+))?")
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ def _between(cell: Cell, rival: Cell, records: Records) -> Difference:
     place = cell.row, rival.row, cell.column, cell.measure
     pairs = paired(cell, rival, records) if cell.test == rival.test else []
     # A score of explanations leaves out the episodes that it cannot be had for.
-    if not pairs or len({len(x.scores.get(cell.measure, ())) for xs in pairs for x in xs}) > 1:
+    if not pairs or len({len(observed(x, cell.measure)) for xs in pairs for x in xs}) > 1:
         return Difference(*place, mean_of(cell, records) - mean_of(rival, records))
     estimate = Estimate.of(differences(pairs, cell.measure))
     return Difference(*place, estimate.mean, estimate.half_width())
@@ -44,8 +47,10 @@ def _one_way(table: TableManifest, records: Records) -> Iterator[Difference]:
             if len(cells) <= MOST_ROWS or (frozenset((cell.row, rival.row)), column) in claimed:
                 yield _between(cell, rival, records)
     for quote in table.quotes:
+        if not (figure := QUOTED_FIGURE.fullmatch(quote.figure)):
+            continue
         for cell in columns.get(quote.column, []):
-            gap = mean_of(cell, records) - float(quote.figure.partition(" ± ")[0])
+            gap = mean_of(cell, records) - float(figure[1])
             yield Difference(cell.row, quote.row, cell.column, cell.measure, gap)
 
 

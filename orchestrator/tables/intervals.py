@@ -47,13 +47,16 @@ class Error(NamedTuple):
     size: int
 
 
+def _noise(table: NDArray[np.float64]) -> float:
+    """The variance of [seeds, n] that neither a seed nor a column accounts for."""
+    rest = table - table.mean(axis=1, keepdims=True) - table.mean(axis=0) + table.mean()
+    return float((rest**2).sum()) / math.prod(size - 1 for size in table.shape)
+
+
 def _shared_variance(table: NDArray[np.float64]) -> float:
     """Between the columns of [seeds, n], less the noise that the seeds' own spread accounts for."""
-    (seeds, columns), means = table.shape, table.mean(axis=0)
-    if seeds == 1:
-        return float(means.var(ddof=1))
-    noise = (table - table.mean(axis=1, keepdims=True) - means + table.mean()) ** 2
-    return max(0, float(means.var(ddof=1) - noise.sum() / (seeds - 1) / (columns - 1) / seeds))
+    variance = float(table.mean(axis=0).var(ddof=1))
+    return variance if len(table) == 1 else max(0, variance - _noise(table) / len(table))
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class Estimate:
     of_seeds: Error | None
     # Of what all the seeds share, which more seeds cannot average away.
     of_test: Error | None
+    # The least that the seeds' error can truly be, however closely a few seeds happen to agree.
+    of_noise: Error | None = None
 
     @classmethod
     def of(cls, values: ArrayLike) -> "Estimate":
@@ -76,18 +81,27 @@ class Estimate:
             Error(math.sqrt(_shared_variance(table) / episodes), episodes)
             if episodes > 1
             else None,
+            Error(math.sqrt(_noise(table) / table.size), (seeds - 1) * (episodes - 1) + 1)
+            if min(seeds, episodes) > 1
+            else None,
         )
 
     def with_seeds(self, count: int) -> "Estimate":
         """As it would be if further seeds spread as these do."""
         assert self.of_seeds
-        standard = self.of_seeds.standard * math.sqrt(self.of_seeds.size / count)
-        return replace(self, of_seeds=Error(standard, count))
+        shrink, noise = math.sqrt(self.of_seeds.size / count), self.of_noise
+        return replace(
+            self,
+            of_seeds=Error(self.of_seeds.standard * shrink, count),
+            of_noise=noise and Error(noise.standard * shrink, noise.size),
+        )
 
     def half_width(self, alpha: float = ALPHA) -> float | None:
-        errors = filter(None, (self.of_seeds, self.of_test))
-        widths = [_student(alpha, count) * error for error, count in errors]
-        return math.hypot(*widths) if widths else None
+        if not (self.of_seeds or self.of_test):
+            return None
+        errors = self.of_seeds, self.of_noise, self.of_test
+        seeds, noise, test = (_student(alpha, x.size) * x.standard if x else 0 for x in errors)
+        return math.hypot(max(seeds, noise), test)
 
     def p_value(self, null: float) -> float:
         """Two-sided: the least alpha at which the interval leaves out `null`."""

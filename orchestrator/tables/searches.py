@@ -49,6 +49,9 @@ def searches(cells: list[Cell]) -> str:
     if any(each.finished < each.tried for each in over):
         cut = span([each.tried - each.finished for each in over])
         sentences.append(f"Of a search's trials, {cut} stopped early or diverged.")
+    if len(over) == len(searched) and all(each.winner == over[0].winner for each in over):
+        chosen = ", ".join(f"{option}={value}" for option, value in over[0].winner.items())
+        sentences.append(f"The winner is {chosen}.")
     if others := [cell for cell in cells if not cell.tuning]:
         sentences.append(f"Not searched: {_rows(others, cells)}.")
     return " ".join(sentences + [UNEQUAL] * _is_unequal(cells))

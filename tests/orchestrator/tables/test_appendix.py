@@ -13,7 +13,7 @@ import pytest
 from orchestrator.manifest import Tuning
 from orchestrator.tables.checklist import by_scope
 from orchestrator.tables.costs import EARLIER, SEARCHED, TESTED, TESTS, Stored, costs
-from tests.helpers import ROOT, fewshot, report, runs_in, sweep, tiny_flags, write_own
+from tests.helpers import ROOT, fewshot, report, runs_in, sweep, tiny, tiny_flags, write_own
 from tests.orchestrator.tables.papers import two_columns
 from tests.orchestrator.tables.test_claims import table_of
 
@@ -66,9 +66,27 @@ def test_the_appendix_of_two_sweeps_comes_from_the_database_alone(folder, tmp_pa
     assert f"cosine_prototypes {ours.tags['source.cosine_prototypes']}" in row
     assert f"Commit: {git(folder, 'rev-parse', 'HEAD')} with uncommitted changes" in text
     facts = [ours.tags[key] for key in ("hardware", "data_fingerprint", "version.torch")]
-    options = [f"{k}={v}" for k, v in ours.params.items() if k not in ("seed", "dataset")]
+    unread = {"seed", "dataset", *tiny("protonet").unread(), "logit_scale"}
+    options = [f"{key}={value}" for key, value in ours.params.items() if key not in unread]
+    assert {"lr=0.001", "width=8"} < set(options) and "adapter_width" not in text
     assert [each for each in [*facts, *options, "Seeds: 0."] if each not in text] == []
     assert str(folder) not in text and "Left out" not in text
+
+
+@pytest.mark.slow
+def test_a_real_search_is_captioned_and_its_trials_are_counted_once(tmp_path, shared_ray):
+    (tmp_path / "mine.yaml").write_text(
+        "ranges: {lr: [0.001, 0.01]}\nrows:\n"
+        "  - {label: Ours, options: {method: meta_baseline}}\n"
+        "  - {label: Plain, options: {method: protonet}, trials: 0}\n"
+    )
+    caption = sweep(tmp_path, "mine.yaml", *tiny_flags(), "--seeds=2").stdout
+    assert "Ours, 2 trials (every combination) over lr 0.001 or 0.01." in caption
+    assert "Not searched: Plain. The rows were not searched equally" in caption
+    fewshot(tmp_path, "appendix", "mine.yaml", "mine.yaml", *tiny_flags())
+    text, runs = (tmp_path / "results/appendix.md").read_text("utf-8"), runs_in(tmp_path)
+    assert f"for {len(runs)} trials" in text and "Not in the total" not in text
+    assert "further search trial" in text and "Winner: lr=" in text
 
 
 def test_an_authors_own_appendix_is_never_replaced(folder, tmp_path):

@@ -13,7 +13,7 @@ from orchestrator.rendering.table_formats import grid_of, to_frame
 from orchestrator.tables.aggregate import compile_table
 from orchestrator.tables.bold import bold
 from orchestrator.tables.searches import UNEQUAL
-from tests.orchestrator.tables.test_claims import table_of
+from tests.orchestrator.tables.test_claims import OPTIONS, table_of
 
 
 def bold_rows(table, records):
@@ -124,6 +124,7 @@ def test_a_caption_says_what_was_searched_for_each_row_and_how_much():
         return compile_table(changed(table, **rows), records).caption
 
     assert "classes: a, b, c and d, 12 trials over lr 0.001 to 0.1 (log). " in caption()
+    assert "The winner is lr=0.1." in caption()
     assert not [x for x in (UNEQUAL, "Set differently", "stopped") if x in caption()]
     small = Tuning("t", {"width": "8 or 16", "lr": "1"}, 12, 2, 1, True, {"width": "8"})
     mixed = caption(b=small, c=replace(search, taken_from="a"))
@@ -131,7 +132,16 @@ def test_a_caption_says_what_was_searched_for_each_row_and_how_much():
         "a and d, 12 trials over lr 0.001 to 0.1 (log); b, 2 trials (every combination) over width "
         "8 or 16 and lr 1; c, the lr that won for a. Of a search's trials, 0 to 1 stopped early"
     ) in mixed
-    assert UNEQUAL not in mixed
+    assert UNEQUAL not in mixed and "The winner is" not in mixed
     assert f"Not searched: d. {UNEQUAL}" in caption(d=None)
     assert UNEQUAL in caption(d=replace(search, tried=6, finished=6))
     assert "d, 3 of 12 trials so far" in caption(d=replace(search, tried=3, winner={}))
+
+
+def test_a_departure_names_its_method_and_is_never_a_searchs_winner():
+    table, records = table_of({row: [[60, 70]] for row in "ab"}, [])
+    search = Tuning("s", {"logit_scale": "1 or 2"}, 2, 2, 2, winner={"logit_scale": "2"})
+    a = {"departures": ["width=8", "logit_scale=2"], "tuning": search}
+    b = {"departures": ["width=8", "svm_c=1"], "options": OPTIONS | {"method": "metaoptnet"}}
+    caption = compile_table(changed(table, a=a, b=b), records).caption
+    assert "settings: width=8 (protonet and metaoptnet); svm_c=1 (metaoptnet)." in caption

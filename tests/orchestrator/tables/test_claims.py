@@ -88,6 +88,21 @@ def test_with_one_figure_a_seed_it_is_the_paired_t_test():
     assert estimate.mean + estimate.half_width() == approx(reference.confidence_interval().high)
 
 
+def test_seeds_that_tie_by_chance_leave_the_noise_of_their_episodes():
+    # Seeds and episodes all have the mean 12.5. The noise has a variance of 4 x 37.5^2 / 1.
+    rows = {"a": [[100, 25], [25, 100]], "b": [[50, 50]] * 2}
+    (finding,) = judge(*table_of(rows, [("a", "b", 0)]))
+    assert (finding.difference, finding.verdict) == (12.5, "undecided")
+    assert finding.ci95 == approx(stats.t.ppf(0.975, 1) * 37.5)
+
+
+def test_advice_on_seeds_is_for_the_author_and_not_in_the_latex():
+    rows = {"a": [[60 + gap, 70 + gap] for gap in (0, 1, 2)], "b": [[60, 70]] * 3}
+    compiled = compile_table(*table_of(rows, [("a", "b", 0)]))
+    assert "more seeds" in to_markdown(compiled)
+    assert "more seeds" not in claim_formats.to_latex(compiled)
+
+
 def test_holms_correction_steps_down_and_is_capped_at_one():
     assert holm([0.01, 0.04, 0.03, 0.005]) == approx([0.03, 0.06, 0.06, 0.02])
     assert holm([0.6, 0.7]) == [1, 1]

@@ -140,7 +140,10 @@ def written(tmp_path, monkeypatch, rows, claims=(), **changes):
 def test_running_text_cites_cells_differences_and_verdicts(tmp_path, monkeypatch):
     rows = {"ours": [[62, 72], [63, 73], [64, 74]], "a_b & c": [[60, 70]] * 3}
     rows |= {"5%": [[10, 10]] * 3, "5": [[20, 20]] * 3, AWKWARD: [[1, 1]], "^^5cinput": [[1, 1]]}
-    quotes = [Quote("theirs", "CUB", "70.25 ± 0.3", "Them"), Quote("bad", "CUB", "1e1", "Them")]
+    quotes = [
+        Quote("theirs", "CUB", "70.25 ± 0.3", "Them"),
+        Quote("bad", "CUB", r"\input{x}", "Them"),
+    ]
     numbers = written(tmp_path, monkeypatch, rows, [("ours", "a_b & c", 0)], quotes=quotes)
     expected = {
         r"\fsresult{t}{ours}{CUB}": "68.0",
