@@ -15,10 +15,11 @@ options:
   val_every: 50
   warmup: 0.1
   schedule: cosine
+# Of two rates each, the adapter and the last blocks have the one that validated better.
 rows:
   - {label: frozen, options: {adapter_width: 0}}
-  - {label: "frozen, with an adapter", options: {adapter_width: 64}}
-  - {label: last 4 blocks, options: {adapter_width: 0, unfrozen_blocks: 4}}
+  - {label: "frozen, with an adapter", options: {adapter_width: 64, lr: 3e-3}}
+  - {label: last 4 blocks, options: {adapter_width: 0, unfrozen_blocks: 4, unfrozen_lr: 5e-5}}
   - {label: whole encoder, options: {adapter_width: 0, unfrozen_blocks: all}}
 columns:
   test_shots: [1, 5]
