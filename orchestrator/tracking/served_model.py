@@ -31,7 +31,7 @@ def log_model(store: MlflowStore, run_id: str, name: str) -> str:
 
     client = store.client
     experiment = client.get_run(run_id).info.experiment_id
-    plain = "".join("_" if each in "/:.%\"'" else each for each in name)
+    plain = "".join("_" if each in "/:.%\"'" else each for each in name.replace(": ", " - "))
     model_id: str = client.create_logged_model(experiment, plain, run_id).model_id
     model = Model(run_id=run_id, model_id=model_id)
     pyfunc.add_to_model(model, loader_module=__name__, data=POINTER)
