@@ -75,7 +75,7 @@ class Option:
         return members or (self.kind,)
 
     @cached_property
-    def _choices(self) -> dict[str, Value]:
+    def choices(self) -> dict[str, Value]:
         """The values that its kind lists, by their spellings."""
         literals = (get_args(each) for each in self._kinds if get_origin(each) is Literal)
         truths = (True, False) if bool in self._kinds else ()
@@ -85,7 +85,7 @@ class Option:
         """The typed, checked value of `raw`, which is text or already typed."""
         text = show(raw) if raw is None or isinstance(raw, bool) else str(raw).strip()
         text = text.strip("[]") if self.spec.takes_list else text
-        kinds, choices, prefix = self._kinds, self._choices, self.spec.open_prefix
+        kinds, choices, prefix = self._kinds, self.choices, self.spec.open_prefix
         if choices and (name := text if text in choices else spelled(text)) in choices:
             return choices[name]
         if text == AUTO and type(None) in kinds:
@@ -105,7 +105,7 @@ class Option:
             number = math.nan
         if not math.isfinite(number) or (whole and not number.is_integer()):
             wanted = "a whole number" if whole else "a number such as 0.5 or 1e-3"
-            wanted = " or ".join([wanted, *self._choices])
+            wanted = " or ".join([wanted, *self.choices])
             raise Refusal(f"{self.name} must be {wanted}, not {text!r}.")
         for broken, rule, bound in (
             (number < self.spec.least, "at least", self.spec.least),
