@@ -37,10 +37,7 @@ def appendix(
         )
         for name in names
     ]
-    # Late, so that --help does not wait for pandas.
-    from orchestrator.rendering.appendix import write_appendix
-
-    files = write_appendix(*results, folder=out)
+    files = orchestrator.write_appendix(*results, folder=out)
     say(f"Wrote {listed(list(map(str, files)))}.")
     if left_out := [name for each in results for name in each.manifest.left_out]:
         say(f"It leaves out {listed(left_out)}, of which nothing has run with these flags.")

@@ -15,6 +15,7 @@ from orchestrator.tables.intervals import Estimate, mean_and_interval, over_clas
 from orchestrator.tables.leads import Lead, leads
 from orchestrator.tables.verdicts import Finding, Records, done, judge, observed
 from trainers.data.datasets import is_synthetic
+from trainers.options import show
 from trainers.storage.records import EvaluationRecord
 
 TRANSDUCTIVE = " (transductive)"
@@ -208,4 +209,8 @@ def evaluations_frame(manifest: Manifest, records: Records) -> pd.DataFrame:
     budgets = {each: table.budget for table in manifest.tables for each in table.evaluation_ids()}
     rows = [records[each].row() | {"budget": budgets[each]} for each in budgets if each in records]
     frame = pd.DataFrame(rows) if rows else pd.DataFrame(columns=LEADING_COLUMNS)
+    for name, column in list(frame.items()):
+        # Parquet takes one kind a column, and an option may be a number or a word.
+        if len({isinstance(each, str) for each in column.dropna()}) > 1:
+            frame[name] = column.map(show, na_action="ignore")
     return frame[LEADING_COLUMNS + [name for name in frame if name not in LEADING_COLUMNS]]
