@@ -192,7 +192,7 @@ def _departures(table: TableManifest, cells: list[Cell]) -> str:
     for each, names in methods.items():
         groups[listed(list(names))].append(each)
     found = "; ".join(f"{', '.join(each)} ({names})" for names, each in groups.items())
-    return found and f"Departures from the methods' published settings: {found}."
+    return found and f"Departures from the methods' own papers: {found}."
 
 
 def _quotes(table: TableManifest) -> str:

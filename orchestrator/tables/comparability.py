@@ -65,6 +65,6 @@ def comparability(table: TableManifest, cells: list[Cell], data: list[DataSummar
     if not (obstacles := _obstacles(table, cells, data)):
         return _reproduced(cells)
     has_paper = table.citation or any(cell.citation for cell in cells)
-    theirs = "the paper's figures" if has_paper else "published figures"
+    theirs = "the paper's figures" if has_paper else "other papers' figures"
     verdict = "The published runs differ" if own else f"Not comparable with {theirs}"
     return f"{verdict}: {'; '.join(obstacles)}."

@@ -144,4 +144,4 @@ def test_a_departure_names_its_method_and_is_never_a_searchs_winner():
     a = {"departures": ["width=8", "logit_scale=2"], "tuning": search}
     b = {"departures": ["width=8", "svm_c=1"], "options": OPTIONS | {"method": "metaoptnet"}}
     caption = compile_table(changed(table, a=a, b=b), records).caption
-    assert "settings: width=8 (protonet and metaoptnet); svm_c=1 (metaoptnet)." in caption
+    assert "own papers: width=8 (protonet and metaoptnet); svm_c=1 (metaoptnet)." in caption

@@ -176,7 +176,7 @@ def test_a_caption_names_what_differs_between_rows_and_from_the_paper(tmp_path):
     plan = make_plan(load_sweep(str(tmp_path / "t.yaml")), load_budget("quick"), tmp_path)
     caption = compile_table(plan.manifest.tables[0], {}).caption
     assert "for some rows: rotation (0 or 15), locator_weight=10, detector_lr=0.01." in caption
-    assert "min_crop=0.3" in caption.partition("published settings: ")[2].partition("incopon)")[0]
+    assert "min_crop=0.3" in caption.partition("own papers: ")[2].partition("incopon)")[0]
 
 
 def test_a_table_of_times_names_its_units():
