@@ -104,7 +104,8 @@ def _check_record(record: EvaluationRecord, trial: SharedTrial) -> None:
         raise ValueError(f"evaluation {record.evaluation_id} is not one that a trial can give")
     for name, declared in options_of(Config).items():
         is_text = isinstance(declared.default, str) or str in get_args(declared.kind)
-        if isinstance(record.options.get(name), str) and not is_text:
+        value = record.options.get(name)
+        if isinstance(value, str) and not (is_text or value in declared.choices):
             raise ValueError(f"{name} is not a number in evaluation {record.evaluation_id}")
 
 
