@@ -8,7 +8,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -70,6 +70,15 @@ class Resources:
 
     def _sbatch_options(self) -> dict[str, str] | None:
         return None if self.slurm is None else {key: str(self.slurm[key]) for key in self.slurm}
+
+    def as_flags(self) -> list[str]:
+        """Those that are not at their defaults, as they would be typed."""
+        words = [word for pair in _pairs(self.slurm) for word in ("--slurm", pair)]
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if each.name != "slurm" and value not in (each.default, str(each.default)):
+                words += [f"--{each.name.replace('_', '-')}", str(value)]
+        return words
 
     def launch(self) -> Launch:
         if threading.current_thread() is not threading.main_thread():
@@ -194,11 +203,11 @@ def run_sweep(plan: SweepPlan, resources: Resources | None = None) -> "Results":
     A trial that fails is in the results' `failures`, and its cells read as missing.
     """
     resources = resources or Resources()
-    storage, launch = open_storage(place := str(resources.storage)), resources.launch()
+    storage, launch = open_storage(str(resources.storage)), resources.launch()
     with stopping_at_outages():
         from orchestrator.execution.run_plan import Command, run_plan
 
-        arguments = plan.arguments + ["--storage", place] * (place != str(DEFAULT_FOLDER))
+        arguments = plan.arguments + resources.as_flags()
         command = Command(
             storage, launch, plan.selectors, plan.sources, plan.interim_analyses, arguments
         )

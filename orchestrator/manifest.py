@@ -74,6 +74,7 @@ class Tuning:
     winner: dict[str, str] = field(default_factory=dict)
     val_accuracy: float | None = None
     # By id, how long each trial trained, with first stages and those that stopped early.
+    # A validation under other scoring options is under both its trial's id and its evaluation's.
     trial_seconds: dict[str, float] = field(default_factory=dict)
     # The row that was searched, if this cell only takes its winner.
     taken_from: str = ""

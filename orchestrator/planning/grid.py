@@ -274,6 +274,11 @@ def resolve_grids(sweep: Sweep, budget: Budget, given: Mapping[str, str], seeds:
         try:
             names = [name for name, _ in spec.every_range]
             forced = {overrides["method"]} if "method" in overrides else set()
+            if spec.winner_of and forced - _methods(spec, budget):
+                raise Refusal(
+                    f"its options were tuned for another method than {overrides['method']}. "
+                    "Give that --set to the search itself."
+                )
             check_searchable(names, _methods(spec, budget) | forced)
             grids.append(resolve_grid(spec, budget, overrides, seeds))
         except Refusal as refusal:

@@ -137,11 +137,11 @@ def cells_of(
             first.transductive,
             None if cell.source == spec.published else citation(cell.source),
             _recipe_in_words(first.recipe),
-            [stage.stage_lr for stage in first.every_stage if stage.steps],
+            [stage.main_rate for stage in first.every_stage if stage.steps],
             [stage.steps for stage in first.every_stage if stage.steps],
             _shortened_from(cell, budget, catalog),
             tuning=cell.tuning,
-            unread=sorted(name for name in first.values() if not first.reads(name)),
+            unread=sorted(name for name in first.values() if not first.depends_on(name)),
             pretrained=first.pretrained,
             saw_test_classes=first.pretrained
             and dataset_kind(first.tested_dataset).within_imagenet,

@@ -64,7 +64,7 @@ def reach(budget: Budget, given: dict[str, str], ranges: Mapping[str, Range]) ->
     ends, read = ends_of(given["method"], ranges), set[str]()
     for point in ({}, *_varied(ends, [{}, *corners(ends)])) if ends else ():
         with suppress(Refusal):
-            read |= set(filter(budget.resolve(given | point).reads, ends))
+            read |= set(filter(budget.resolve(given | point).depends_on, ends))
     ends = {name: ends[name] for name in ends if name in read}
     return Reach(
         {name: ranges[name] if isinstance(ranges[name], Interval) else ends[name] for name in ends},

@@ -166,7 +166,8 @@ class _Reader:
         bases = [table for other in extended for table in other.tables]
         if len(bases) > 1:
             raise Refusal(f"extends takes one table, such as {bases[0].name}, not {len(bases)}.")
-        if file.rows:
+        lines = (file.options, *(line.options for line in _lines(file.columns)))
+        if file.rows or any("method" in options for options in lines):
             bases = [self._searched_again(base) if base.winner_of else base for base in bases]
         title = file.title or (bases[0].title if bases else name)
         tables = [table for other in included for table in other.tables]

@@ -22,7 +22,14 @@ from orchestrator.runners.tune_runner import fit
 from orchestrator.search.halving import Halving
 from orchestrator.search.proposing import ask
 from orchestrator.search.study import DIVERGED, FAILED, SECONDS, TRIAL_ID, answered, trials_left
-from orchestrator.search.worker import OBJECTIVE, PROGRESS, STANDING, TRAINED_FOR, run_candidate
+from orchestrator.search.worker import (
+    OBJECTIVE,
+    PROGRESS,
+    STANDING,
+    TRAINED_FOR,
+    VALIDATED_FOR,
+    run_candidate,
+)
 from orchestrator.tracking.outbox import Outbox
 from orchestrator.tracking.run_names import trial_name
 from trainers.common.words import say
@@ -106,6 +113,9 @@ class _Searcher(Searcher):
         candidate = self.running[trial_id]
         if TRAINED_FOR in result:
             candidate.seconds[result["event"].trial_id] = result[TRAINED_FOR]
+        if VALIDATED_FOR in result:
+            evaluation = candidate.evaluation
+            candidate.seconds[f"{evaluation.trial.id} {evaluation.id}"] = result[VALIDATED_FOR]
         if PROGRESS in result and result[PROGRESS] not in candidate.reported:
             candidate.reported.add(result[PROGRESS])
             candidate.asked.report(result[STANDING], result[PROGRESS])

@@ -1,5 +1,6 @@
 """What a search's Tune trial runs: training and validation, and never the test."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,8 @@ PROGRESS, STANDING = "progress", "standing"
 OBJECTIVE = "objective"
 # The seconds that the event's stage has trained for.
 TRAINED_FOR = "trained_for"
+# The seconds of a further validation, under scoring options of its own.
+VALIDATED_FOR = "validated_for"
 
 
 def _train_and_validate(evaluation: Evaluation, job: Job) -> None:
@@ -38,7 +41,11 @@ def _train_and_validate(evaluation: Evaluation, job: Job) -> None:
         record = trainer.train(trial)
         ranked = standing(trial, trial.config.steps, record.val_accuracy)
         send(Event(trial.id), **ranked, **{TRAINED_FOR: record.seconds})
-    send(Event(evaluation.trial.id), **{OBJECTIVE: trainer.validate(evaluation)})
+    started = time.monotonic()
+    result = {OBJECTIVE: trainer.validate(evaluation)}
+    if not evaluation.validates_as_trained:
+        result[VALIDATED_FOR] = time.monotonic() - started
+    send(Event(evaluation.trial.id), **result)
 
 
 def run_candidate(config: dict[str, Any]) -> None:

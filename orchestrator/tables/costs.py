@@ -60,7 +60,7 @@ class Cost:
 
 def _uses(table: TableManifest, records: Records, stored: Stored) -> Iterator[tuple[str, Cost]]:
     def cost(kind: str, trial: str, seconds: float) -> tuple[str, Cost]:
-        facts = stored.by_trial.get(trial)
+        facts = stored.by_trial.get(trial.split()[0])
         return trial, Cost(kind, seconds, facts.hardware if facts else "")
 
     for evaluation in table.evaluation_ids():

@@ -11,6 +11,7 @@ import orchestrator
 from orchestrator.manifest import Manifest
 from orchestrator.search.proposing import ask
 from orchestrator.search.study import FAILED, TRIAL_ID, Studies, trials_left, tuning_of
+from tests.encoders import VIT
 from trainers.errors import Refusal
 
 TABLE = """
@@ -149,6 +150,43 @@ def test_a_table_that_extends_a_search_or_its_winner_tunes_that_row_alone(planne
     assert not table.note and "lr" not in table.own_options
     rivals = planned(f"extends: {base}\nrows: {{method: [protonet]}}")
     assert tuned(rivals) == {"baselinepp": (["lr"], 5), "method=protonet": None}
+
+
+@pytest.mark.parametrize(
+    "change", ["columns: {method: [protonet, baselinepp]}", "options: {method: protonet}"]
+)
+def test_no_other_method_inherits_a_winners_values(planned, tmp_path, change):
+    (tmp_path / "search.yaml").write_text(SEARCH)
+    (tmp_path / "results/search").mkdir(parents=True)
+    (winner := tmp_path / "results/search/search-best.yaml").write_text(RELEASED_WINNER)
+    (table,) = planned(f"extends: {winner}\n{change}").manifest.tables
+    assert all(list(x.tuning.ranges) == ["lr"] and not x.tuning.winner for x in table.cells)
+    assert not table.note
+    with pytest.raises(Refusal, match="tuned for another method than protonet"):
+        orchestrator.plan_sweep(winner, overrides={"method": "protonet"})
+
+
+def test_a_range_reaches_no_row_that_it_cannot_change(planned, weights):
+    plan = planned(
+        f"""
+        options: {{method: protonet, backbone: "timm:{VIT}", image_size: 48}}
+        ranges: {{lr: [0.1, 0.2], unfrozen_lr: [1e-4, 1e-6], jitter: [0, 0.2]}}
+        rows:
+          - {{label: frozen, options: {{adapter_width: 0}}}}
+          - {{label: adapter}}
+          - {{label: blocks, options: {{adapter_width: 0, unfrozen_blocks: 1}}}}
+          - {{label: both, options: {{unfrozen_blocks: 1}}}}
+        """
+    )
+    cells = {cell.row: cell for cell in plan.manifest.tables[0].cells}
+    assert {row: x.tuning and set(x.tuning.ranges) for row, x in cells.items()} == {
+        "frozen": None,
+        "adapter": {"lr", "jitter"},
+        "blocks": {"unfrozen_lr", "jitter"},
+        "both": {"lr", "unfrozen_lr", "jitter"},
+    }
+    assert [x.rates for x in cells.values()] == [[], [3e-3], [1e-5], [3e-3]]
+    assert {"lr", "optimizer", "train_episodes"} <= set(cells["frozen"].unread)
 
 
 def test_a_released_winner_runs_alone_but_is_not_extended_without_its_search(planned, tmp_path):

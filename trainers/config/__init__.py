@@ -8,7 +8,7 @@ from trainers.common import registry
 from trainers.common.digests import is_pinned
 from trainers.common.words import listed
 from trainers.config.encoder import DEFAULT_ENCODER, TIMM, BackboneName, EncoderOptions
-from trainers.config.episodes import FOLLOWING, EpisodeOptions
+from trainers.config.episodes import FOLLOWING, OF_TRAINING, EpisodeOptions
 from trainers.config.plugin_facts import PluginFacts, plugin_facts
 from trainers.config.training import AugmentationOptions, OptimiserOptions
 from trainers.errors import Inapplicable, Refusal
@@ -157,6 +157,18 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
         return self._plugin_facts.has_weights_to_train if self.runs_plugin else self.has_own_weights
 
     @property
+    def trains_trunk_alone(self) -> bool:
+        """Whether all that this stage trains learns at unfrozen_lr."""
+        if self.classifies or not (self.steps and self.unfreezes):
+            return False
+        return not replace(self, unfrozen_blocks=0).has_weights_to_train
+
+    @property
+    def main_rate(self) -> float:
+        """The rate that a report gives for this stage."""
+        return self.unfrozen_lr if self.trains_trunk_alone else self.stage_lr
+
+    @property
     def trains_on_a_bare_encoder(self) -> bool:
         """Whether a plugin's weights alone train. Ids say so, as earlier such trials did not."""
         bare = self.encoder_is_fixed and self.runs_plugin and not self.classifies
@@ -248,6 +260,18 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
             return True
         stages = (each for each in self.every_stage if name in options_of(type(each)))
         return any(name not in stage.unread() for stage in stages)
+
+    def _idle(self) -> set[str]:
+        """Options that are in this stage's id, but have no weight to act on."""
+        if self.steps:
+            return {"lr"} if self.trains_trunk_alone else set()
+        return {*options_of(OptimiserOptions), *options_of(AugmentationOptions), *OF_TRAINING}
+
+    def depends_on(self, name: str) -> bool:
+        """Whether it reads that option, and another value of it could give another result."""
+        stages = [each for each in self.every_stage if name in options_of(type(each))]
+        readers = [stage for stage in stages if name not in stage.unread()]
+        return any(name not in each._idle() for each in readers) if readers else self.reads(name)
 
     def as_stage(self, stage: type[Stage], **fixed: Value) -> Stage:
         """The options of this config that `stage` also has."""

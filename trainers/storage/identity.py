@@ -1,7 +1,7 @@
 """Content-addressed ids: the same work has the same name in every sweep."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from trainers.common import registry
@@ -16,6 +16,7 @@ from trainers.options import Role, Value, options_of, show
 SHARED_REVISION = 1
 # Raised when a change alters the scores of explanations alone, which then need no new training.
 SCORES_REVISION = 2
+OF_THE_TEST = ("test_episodes", "test_queries", *TESTED)
 
 
 def saved_config(options: Mapping[str, Value]) -> Config:
@@ -112,6 +113,12 @@ class Evaluation:
             and name not in {"score_explanations", *(TESTED.keys() & self.config.unread())}
             and (value := getattr(self.config, name)) != declared.default
         }
+
+    @property
+    def validates_as_trained(self) -> bool:
+        """Whether no scoring option of its own can change the validation accuracy."""
+        usual_test = {key: getattr(self.trial.config, key) for key in OF_THE_TEST}
+        return replace(self.config, **usual_test) == self.trial.config
 
     @cached_property
     def id(self) -> str:

@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
@@ -18,7 +18,6 @@ from trainers.backbones.trunks import trunks_in
 from trainers.common.commits import Commit
 from trainers.common.formats import VERSION
 from trainers.config import Config
-from trainers.config.episodes import TESTED
 from trainers.data.catalog import Catalog
 from trainers.data.episodes import episodes_of, in_turns
 from trainers.data.loader import Loader
@@ -47,7 +46,6 @@ from trainers.training.out_of_memory import advice_on_memory
 # Of which a method that does not train takes statistics.
 MOST_BASE_IMAGES = 40_000
 # Options of the test that leave the validation as it is.
-OF_THE_TEST = ("test_episodes", "test_queries", *TESTED)
 
 
 def _unwatched(config: Config) -> AbstractContextManager[object]:
@@ -213,9 +211,8 @@ class Trainer:
 
     def validate(self, evaluation: Evaluation) -> float:
         """The kept checkpoint's validation accuracy, scored this evaluation's way."""
-        record, trained_as = self.train(evaluation.trial), evaluation.trial.config
-        usual_test = {key: getattr(trained_as, key) for key in OF_THE_TEST}
-        if replace(evaluation.config, **usual_test) == trained_as:
+        record = self.train(evaluation.trial)
+        if evaluation.validates_as_trained:
             return record.val_accuracy
         with self._at_work(evaluation.trial, evaluation.config):
             return _validator(*self._load(evaluation, self.catalog))()

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from orchestrator import Resources
 from orchestrator.manifest import Tuning
 from orchestrator.tables.checklist import by_scope
 from orchestrator.tables.costs import EARLIER, SEARCHED, TESTED, TESTS, Stored, costs
@@ -87,6 +88,26 @@ def test_a_real_search_is_captioned_and_its_trials_are_counted_once(tmp_path, sh
     text, runs = (tmp_path / "results/appendix.md").read_text("utf-8"), runs_in(tmp_path)
     assert f"for {len(runs)} trials" in text and "Not in the total" not in text
     assert "further search trial" in text and "Winner: lr=" in text
+
+
+def test_a_search_that_only_scores_again_has_its_time_counted(tmp_path, shared_ray):
+    (tmp_path / "mine.yaml").write_text("options: {method: rfs}\nranges: {regression_c: [2, 3]}")
+    sweep(tmp_path, "mine.yaml", *tiny_flags())
+    fewshot(tmp_path, "appendix", "mine.yaml", *tiny_flags())
+    text = (tmp_path / "results/appendix.md").read_text("utf-8")
+    assert "2 further search trials" in text and "not recorded" not in text.split("Data")[0]
+
+
+@pytest.mark.parametrize(
+    ("resources", "flags"),
+    [
+        ({"storage": "trials"}, ""),
+        ({"slurm": {"partition": "a b"}, "max_hours": 2}, "--slurm 'partition=a b' --max-hours 2"),
+        ({"address": "auto", "max_dollars": 0}, "--address auto --max-dollars 0"),
+    ],
+)
+def test_the_command_that_adds_seeds_keeps_where_it_ran_and_its_limits(resources, flags):
+    assert shlex.join(Resources(**resources).as_flags()) == flags
 
 
 def test_an_authors_own_appendix_is_never_replaced(folder, tmp_path):
