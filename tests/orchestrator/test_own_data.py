@@ -106,7 +106,9 @@ def test_a_moved_store_gives_the_same_page_and_the_database_alone_all_but_pictur
         report(tmp_path, "mine", *TINY_FLAGS)
     finally:
         away.rename(folder / "mlartifacts")
-    assert (tmp_path / "results/mine/report.html").read_text(encoding="utf-8") == page
+    # The sweep file stayed behind, so no command could add seeds here.
+    (seeds,) = re.findall(r'<h2 id="seeds">.*\n.*\n.*\n', page)
+    assert (tmp_path / "results/mine/report.html").read_text("utf-8") == page.replace(seeds, "")
     assert ("<img" in alone, "<polyline" in alone, "which are not here" in alone) == (
         False,
         True,
@@ -122,7 +124,11 @@ def test_the_page_is_whole_fits_the_screen_and_keeps_text_as_text(finished, brow
     address = (finished[0] / "results/mine/report.html").as_uri()
     page.goto(address)
     assert [each for each in heard if not each.startswith("data:")] == [address]
-    assert page.locator("h2").all_inner_texts() == [f"mine: {HOSTILE}", "Explanations"]
+    assert page.locator("h2").all_inner_texts() == [
+        f"mine: {HOSTILE}",
+        "Adding seeds",
+        "Explanations",
+    ]
     assert (page.title(), page.locator("script, i").count()) == ("mine", 0)
     assert page.locator("tbody th span").first.inner_text() == f"{HOSTILE} (our variant)"
     assert page.locator(".claim b").all_inner_texts() == ["undecided (one seed)"]
