@@ -78,7 +78,13 @@ def test_a_gated_model_is_refused_with_the_hubs_reason(tmp_path):
     with HTTPServer(("127.0.0.1", 0), Gated) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_OFFLINE": "0"}
-        asking = ("-m", "trainers.training.encoder_facts", "timm:test_vit.r160_in1k", "160")
+        asking = (
+            "-m",
+            "trainers.training.encoder_facts",
+            "fetch",
+            "timm:test_vit.r160_in1k",
+            "160",
+        )
         env = hub | {"HF_HUB_CACHE": str(tmp_path), "NO_PROXY": "127.0.0.1"}
         said = python(tmp_path, *asking, env=env).stdout
         server.shutdown()

@@ -78,7 +78,8 @@ def test_clean_frees_only_what_no_table_needs_and_only_when_told(folder, edited)
     table = report(folder, "mine.yaml", *FLAGS).stdout
     said = fewshot(folder, "clean").stdout
     assert f"{stale}  unneeded" in said
-    assert "Needed by tables: 2 trials" in said
+    # Two stages, and the trial that failed, whose output is kept.
+    assert "Needed by tables: 3 trials" in said
     assert models(folder) == before
     sizes = clean_store().set_index("trial_id").loc[stale]
     assert sizes["storage_bytes"] == sum(x.stat().st_size for x in folder.glob(f"trials/{stale}/*"))
@@ -103,7 +104,7 @@ def test_clean_leaves_a_trial_that_is_locked_or_running(folder):
     for each in store.runs(TABLES):
         store.client.delete_run(each.info.run_id)
     store.client.update_run(run.info.run_id, "RUNNING")
-    assert sorted(clean_store()["state"]) == ["running", "unneeded", "unneeded"]
+    assert sorted(clean_store()["state"]) == ["running", *["unneeded"] * 3]
     # With no sweep's tag, they are as a search's trials.
     for each in runs_in(folder):
         store.client.delete_tag(each.info.run_id, "sweep.mine")
@@ -111,7 +112,7 @@ def test_clean_leaves_a_trial_that_is_locked_or_running(folder):
     store.client.set_terminated(run.info.run_id)
     assert set(clean_store(delete=True)["state"]) == {"searched"}
     assert models(folder) == before
-    assert list(clean_store(delete=True, searches=True)["state"]) == ["freed"] * 3
+    assert list(clean_store(delete=True, searches=True)["state"]) == ["freed"] * 4
     assert [len(models(folder)[0]), models(folder)[1]] == [1, 0]
 
 
