@@ -190,6 +190,8 @@ def check_the_record(sweep):
         steps = range(VAL_EVERY, sweep.episodes + 1, VAL_EVERY)
         assert sorted(point.step for point in curve) == list(steps)
     kept = {path.name.partition("-")[0] for path in sweep.folder.glob("trials/*/*.*")}
+    # Only a trial that printed has one, such as that which met the damaged checkpoint.
+    kept -= {"output.log"}
     assert kept == {"model.pt", "training.json", "evaluation", "explanation"}, kept
 
 
