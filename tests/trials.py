@@ -1,8 +1,12 @@
 """The methods' variants, and a whole trial. It needs only what a bare GPU box has."""
 
+import pytest
+
+from tests.encoders import RESNET, publish
 from trainers.common.registry import shipped_methods
 from trainers.config import FrozenConfig
 from trainers.contract import CPU
+from trainers.errors import Refusal
 from trainers.methods import config_class
 from trainers.storage.identity import Evaluation
 from trainers.storage.trial_folders import Storage
@@ -33,3 +37,14 @@ def evaluate(config, catalog, folder, device=CPU):
         Evaluation(config, catalog.fingerprint),
     )
     return trainer.evaluate(evaluation), trainer.train(evaluation.trial)
+
+
+def resumes_only_on_its_own_weights(config, synthetic, hub, tmp_path):
+    """Of a trial that was interrupted in `cut`. Returns the record of one that was not."""
+    publish(hub, RESNET, seed=1)
+    with pytest.raises(Refusal, match=f"other weights of {RESNET}"):
+        evaluate(config, synthetic, tmp_path / "cut")
+    publish(hub, RESNET, seed=0)
+    resumed, whole = (evaluate(config, synthetic, tmp_path / x)[1] for x in ("cut", "whole"))
+    assert (resumed.resumed, resumed.history) == (True, whole.history)
+    return whole

@@ -3,8 +3,6 @@
 import itertools
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from orchestrator.manifest import (
     MEASURES,
     SPLIT_FOLDERS,
@@ -107,12 +105,11 @@ def evaluation_id(cell: GridCell, evaluation: Evaluation) -> str:
 
 def _definition(cell: GridCell, budget: Budget) -> tuple[str, str, str]:
     """With the data set's name for a fingerprint, an id covers the options and the revisions."""
-    ids = [Evaluation(each, *each.every_dataset).id for each in cell.reach.extremes]
     if not (space := cell.space):
         return cell.row, cell.column, Evaluation(cell.configs[0], *cell.configs[0].every_dataset).id
     # Without the winner, which a command under another --only has not looked up.
-    searched = budget.resolve(space.given)
-    ids.append(Evaluation(searched, *searched.every_dataset).id)
+    configs = [*cell.reach.extremes, budget.resolve(space.given)]
+    ids = [Evaluation(each, *each.every_dataset).id for each in configs]
     return cell.row, cell.column, digest([ids, repr(space.ranges), space.trials])
 
 
@@ -158,9 +155,8 @@ def _latex_labels(grid: Grid) -> dict[str, str]:
 
 
 def episode_classes(catalog: Catalog, config: Config) -> str:
-    starts = [each.images.start for each in catalog.classes]
     firsts = episodes_of(catalog, "novel", config)[..., 0].ravel()
-    return " ".join(map(str, np.searchsorted(starts, firsts, side="right") - 1))
+    return " ".join(map(str, catalog.class_numbers(firsts)))
 
 
 def table_manifest(

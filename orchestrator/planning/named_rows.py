@@ -1,5 +1,7 @@
 """Refusing a row or a range that a sweep file names, and that its table lacks."""
 
+from functools import cache
+
 from orchestrator.planning.grid import Grid, as_written, label_of
 from orchestrator.planning.selection import Filter
 from trainers.common.words import listed
@@ -28,10 +30,9 @@ def _check_named_rows(grid: Grid) -> None:
             Filter(claim.where).check("where", own)
 
 
-def _check_tuned_as(grid: Grid, budget: Budget) -> None:
-    written = as_written(grid.spec, budget)
+def _check_tuned_as(written: Grid) -> None:
     searched = {(x.row, x.column) for x in written.cells if x.space and x.space.row == x.row}
-    for line in (each for each in grid.spec.rows if each.tuned_as):
+    for line in (each for each in written.spec.rows if each.tuned_as):
         assert line.tuned_as
         if line.tuned_as not in written.rows:
             raise Refusal(f"tuned_as: {unknown('row', line.tuned_as, written.rows)}")
@@ -44,9 +45,9 @@ def _check_tuned_as(grid: Grid, budget: Budget) -> None:
                 )
 
 
-def _check_ranges(grid: Grid, budget: Budget) -> None:
+def _check_ranges(grid: Grid, written: Grid) -> None:
     """Refuses a range that would be named in the file, and yet reach no cell."""
-    spec, cells = grid.spec, grid.cells + as_written(grid.spec, budget).cells
+    spec, cells = grid.spec, grid.cells + written.cells
     for name, span in spec.every_range:
         # Together with the other rows that have it, as they may all have inherited it.
         rows = {
@@ -65,13 +66,14 @@ def _check_ranges(grid: Grid, budget: Budget) -> None:
 
 def check_names(grid: Grid, budget: Budget) -> None:
     spec = grid.spec
+    written = cache(lambda: as_written(spec, budget))
     try:
         # A range may be for a row that its method rules out.
         if spec.every_range and not grid.refused:
-            _check_ranges(grid, budget)
+            _check_ranges(grid, written())
         if any(line.tuned_as for line in spec.rows):
-            _check_tuned_as(grid, budget)
+            _check_tuned_as(written())
         if spec.claims or spec.allow_pretrained:
-            _check_named_rows(as_written(spec, budget))
+            _check_named_rows(written())
     except Refusal as refusal:
         raise Refusal(f"{spec.name}: {refusal}") from refusal

@@ -102,7 +102,7 @@ class _Selection:
         def tuned(cell: GridCell) -> GridCell:
             if not (search := self.searches.get((grid.spec.name, cell.row, cell.column))):
                 return cell
-            tuning = tunings.get((search.study, search.trials), search.awaited)
+            tuning = tunings.get(search.key, search.awaited)
             return with_tuning(cell, tuning, self.budget)
 
         return replace(grid, cells=list(map(tuned, grid.cells)))
@@ -127,7 +127,7 @@ class _Selection:
         tables = [table_manifest(x, self.budget, chosen, self.catalogs, self.tell) for x in grids]
         searches: dict[tuple[str, int], Search] = {}
         for search in self.searches.values():
-            searches.setdefault((search.study, search.trials), search)
+            searches.setdefault(search.key, search)
         return Plan(
             manifest=Manifest.of(self.sweep, [table.name for table in tables], tables),
             budget=self.budget.name,

@@ -86,6 +86,11 @@ class Search:
         ids = {name: [[x.id for x in xs] for xs in both] for name, both in self.at_the_ends.items()}
         return digest([ranges, ids])
 
+    @property
+    def key(self) -> tuple[str, int]:
+        """Searches that agree on it have one winner."""
+        return self.study, self.trials
+
     @cached_property
     def distributions(self) -> dict[str, BaseDistribution]:
         found: dict[str, BaseDistribution] = {}

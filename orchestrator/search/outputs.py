@@ -119,7 +119,7 @@ def _stem(search: Search) -> str:
 def write_searches(plan: Plan, tunings: Tunings, studies: Studies, folder: Path) -> list[Path]:
     files, tables = list[Path](), {table.name: table for table in plan.manifest.tables}
     for search in plan.searches:
-        tuning = tunings[search.study, search.trials]
+        tuning = tunings[search.key]
         if tuning.winner and search.spec.is_one_search:
             files.append(_write_winner(search.spec, tables[search.table], tuning, folder))
         tried = counting(search, studies.trials(search.study, search.table))

@@ -22,8 +22,7 @@ from trainers.common.words import counted, listed, say
 def standings(plan: Plan, studies: Studies, store: MlflowStore) -> Tunings:
     """A search that ended elsewhere, as a bundle's did, keeps the winner that the store has."""
     found = {
-        (each.study, each.trials): tuning_of(each, studies.trials(each.study, each.table))
-        for each in plan.searches
+        each.key: tuning_of(each, studies.trials(each.study, each.table)) for each in plan.searches
     }
     tables = (table for _, manifest in store.sweep_runs() for table in manifest.tables)
     for tuning in (cell.tuning for table in tables for cell in table.cells):
@@ -34,7 +33,7 @@ def standings(plan: Plan, studies: Studies, store: MlflowStore) -> Tunings:
 
 
 def left_of(search: Search, tunings: Tunings) -> int:
-    tuning = tunings[search.study, search.trials]
+    tuning = tunings[search.key]
     return 0 if tuning.winner else max(0, search.size - tuning.tried)
 
 
@@ -100,7 +99,7 @@ def run_searches(plan: Plan, command: Command) -> Results:
         run_id, failures = _explore(begun, searches, studies, command)
         tunings = standings(plan, studies, store)
     for search in plan.searches:
-        tuning = tunings[search.study, search.trials]
+        tuning = tunings[search.key]
         if winner := " ".join(f"{key}={value}" for key, value in tuning.winner.items()):
             best = f"The best of {counted(tuning.tried, 'trial')} for {search.name} is {winner}"
             say(f"{best}, at {tuning.val_accuracy:.1f}% in validation.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from orchestrator.manifest import Manifest, TableManifest
 from orchestrator.planning.selection import Filter, check_keys
 from orchestrator.planning.sweep_file import load_sweep, shipped_names
+from trainers.common.files import from_here
 from trainers.common.yaml_text import SUFFIXES
 from trainers.errors import Refusal
 from trainers.options import spelled
@@ -48,8 +49,7 @@ def arguments_for(manifest: Manifest, file: Path | None = None) -> str:
     shipped = manifest.sweep in shipped_names() and all(_key(t)[1] for t in manifest.tables)
     name = manifest.sweep if shipped else f"{manifest.sweep}{SUFFIXES[0]}"
     if file:
-        here = Path.cwd().resolve()
-        name = str(file.relative_to(here) if file.is_relative_to(here) else file)
+        name = str(from_here(file, Path.cwd().resolve()))
     name = f"./{name}" if name.startswith("-") else name
     overrides = {key: value for each in manifest.tables for key, value in each.overrides.items()}
     return f"{shlex.quote(name)} {flags_of(replace(manifest.tables[0], overrides=overrides))}"

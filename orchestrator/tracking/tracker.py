@@ -275,9 +275,8 @@ class Tracker:
 
     def _finish(self, trial: Trial) -> None:
         client, run_id = self.store.client, self._run_id(trial)
-        for outdated in {ERROR_TAG, DEBUG_TAG, STOPPED_TAG} & client.get_run(
-            run_id
-        ).data.tags.keys():
+        held = client.get_run(run_id).data.tags
+        for outdated in {ERROR_TAG, DEBUG_TAG, STOPPED_TAG} & held.keys():
             client.delete_tag(run_id, outdated)
         self._end(trial.id, "FINISHED")
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from mlflow.entities import Run
 
-from orchestrator.tracking.mlflow_store import FIRST_STAGE_TAG, TRAINED_TAG, TRIAL_TAG
+from orchestrator.tracking.mlflow_store import FIRST_STAGE_TAG, TRIAL_TAG
 from trainers.common.commits import Commit
 from trainers.explain.kinds import SCORES
 
@@ -46,7 +46,6 @@ class TrialFacts:
 
     trial_id: str
     first_stage: str | None
-    finished: bool
     stopped_early: bool
     # Of this stage alone, with its validations, and as far as it got.
     seconds: float | None
@@ -54,7 +53,6 @@ class TrialFacts:
     trained_parameters: int | None
     hardware: str
     step_mode: str
-    data_fingerprint: str
     versions: dict[str, str]
     # Of the user's own repository.
     commit: Commit | None
@@ -76,14 +74,12 @@ class TrialFacts:
         return cls(
             trial_id=tags.get(TRIAL_TAG, ""),
             first_stage=tags.get(FIRST_STAGE_TAG),
-            finished=TRAINED_TAG in tags,
             stopped_early=STOPPED_TAG in tags,
             seconds=metrics.get("train_seconds"),
             parameters=count("parameters"),
             trained_parameters=count("trained_parameters"),
             hardware=tags.get("hardware", ""),
             step_mode=tags.get("step_mode", ""),
-            data_fingerprint=tags.get("data_fingerprint", ""),
             versions=versions,
             commit=commit,
             plugins=tags_under(SOURCE_TAG, tags),

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import trainers
-from tests.encoders import RESNET, VIT, publish, write_blotches
+from tests.encoders import RESNET, VIT, write_blotches
 from tests.helpers import interrupted, tiny
-from tests.trials import TRAINED, VARIANTS, evaluate
+from tests.trials import TRAINED, VARIANTS, evaluate, resumes_only_on_its_own_weights
 from trainers import contract
 from trainers.backbones.trunks import trunks_in
 from trainers.errors import Refusal
@@ -123,12 +123,7 @@ def test_it_resumes_to_the_same_weights_and_only_on_the_same_frozen_ones(hub, sy
     config = on(RESNET, train_episodes=8, adapter_width=0, unfrozen_blocks=1, unfrozen_lr=1e-3)
     content = torch.load(interrupted(config, synthetic, tmp_path / "cut", "protonet"))
     assert {name.split(".")[3] for name in content["weights"]} == {"layer4"}
-    publish(hub, RESNET, seed=1)
-    with pytest.raises(Refusal, match=f"other weights of {RESNET}"):
-        evaluate(config, synthetic, tmp_path / "cut")
-    publish(hub, RESNET, seed=0)
-    resumed, whole = (evaluate(config, synthetic, tmp_path / x)[1] for x in ("cut", "whole"))
-    assert (resumed.resumed, resumed.history) == (True, whole.history)
+    whole = resumes_only_on_its_own_weights(config, synthetic, hub, tmp_path)
     models = (load_model(tmp_path / x / whole.trial_id / "model.pt") for x in ("cut", "whole"))
     assert len({trunks_in(each)[0].digest for each in models}) == 1
 

@@ -8,7 +8,7 @@ import timm
 import torch
 from timm.data import create_transform, resolve_model_data_config
 
-from tests.encoders import RESNET, VIT, publish
+from tests.encoders import RESNET, VIT
 from tests.helpers import (
     CPU,
     interrupted,
@@ -19,7 +19,7 @@ from tests.helpers import (
     write_mini_imagenet,
     write_own,
 )
-from tests.trials import evaluate
+from tests.trials import evaluate, resumes_only_on_its_own_weights
 from trainers import contract
 from trainers.backbones.pretrained import TimmTrunk, fetch_weights
 from trainers.backbones.timm_models import makers_options
@@ -70,12 +70,7 @@ def test_a_checkpoint_names_the_encoder_and_resumes_only_on_the_same_weights(
     assert list(content["trunks"]) == [RESNET]
     for held in (content["weights"], content["state"]["best_weights"]):
         assert {name.split(".")[-2] for name in held} == {"narrow", "widen"}
-    publish(hub, RESNET, seed=1)
-    with pytest.raises(Refusal, match=f"other weights of {RESNET}"):
-        evaluate(config, synthetic, tmp_path / "cut")
-    publish(hub, RESNET, seed=0)
-    resumed, whole = (evaluate(config, synthetic, tmp_path / x)[1] for x in ("cut", "whole"))
-    assert (resumed.resumed, resumed.history) == (True, whole.history)
+    resumes_only_on_its_own_weights(config, synthetic, hub, tmp_path)
 
 
 def test_it_gets_images_normalised_its_own_way():

@@ -67,6 +67,11 @@ class Catalog(ABC):
     def split(self, split: Split) -> list[ImageClass]:
         return [each for each in self.classes if each.split == split]
 
+    def class_numbers(self, images: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Each image's place in `classes`."""
+        starts = [each.images.start for each in self.classes]
+        return np.searchsorted(starts, images, side="right") - 1
+
     def drawn_from(self, split: Split, config: Config) -> list[ImageClass]:
         """The classes that stand for `split` in this config's episodes."""
         return self.classes if config.test_classes == "all" else self.split(split)

@@ -127,8 +127,7 @@ def take_test(learner: Learner[Any], loader: Loader) -> tuple[list[int], dict[st
         episodes = episodes_of(loader.catalog, "novel", config)
         images, queries = episodes[..., 0], episodes.shape[2] - config.tested_shots
         right = _correct_by_way(learner, loader, episodes, config.tested_shots)
-    starts = [each.images.start for each in classes]
-    owners = np.searchsorted(starts, images.ravel(), side="right") - 1
+    owners = loader.catalog.class_numbers(images.ravel())
     by_class: dict[str, list[int]] = {}
     hits, draws = np.bincount(owners, right.ravel()), np.bincount(owners)
     for owner in np.flatnonzero(draws):

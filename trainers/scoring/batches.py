@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from trainers.config import Config
+from trainers.device.determinism import GPUS
 
 IMAGES_A_BATCH = 50
 # Bounds the [episodes, queries, ways, features] differences that a batch of episodes holds.
 NUMBERS_A_BATCH = 4_000_000
-# "meta" stands in for one.
-GPUS = ("cuda", "meta")
 GPU_NUMBERS_A_BATCH, GPU_PIXELS_A_BATCH = 400_000_000, 1280 * 84**2
 
 Rows = TypeVar("Rows", Tensor, NDArray[Any])

@@ -16,6 +16,7 @@ from trainers.options import Role, Value, options_of, show
 SHARED_REVISION = 1
 # Raised when a change alters the scores of explanations alone, which then need no new training.
 SCORES_REVISION = 2
+# Options of the test that leave the validation as it is.
 OF_THE_TEST = ("test_episodes", "test_queries", *TESTED)
 
 

@@ -45,7 +45,6 @@ from trainers.training.out_of_memory import advice_on_memory
 
 # Of which a method that does not train takes statistics.
 MOST_BASE_IMAGES = 40_000
-# Options of the test that leave the validation as it is.
 
 
 def _unwatched(config: Config) -> AbstractContextManager[object]:
