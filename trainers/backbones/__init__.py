@@ -44,5 +44,6 @@ def backbone(config: Config, strips: bool = False) -> Backbone:
     recipe: type[Backbone] = added.classes[0] if added else BACKBONES[config.backbone]
     if config.holds_trunk:
         recipe = _with_held_trunk(recipe, config.backbone, unfrozen)
-    own = {"drop_rate": config.dropblock_rate} if recipe is ResNet12 else {}
+    own: dict[str, Any] = {"drop_rate": config.dropblock_rate} if recipe is ResNet12 else {}
+    own |= {"fused": True} if config.fuses else {}
     return recipe(config.width, config.image_size, strips, config.in_bfloat16, **own)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -80,6 +80,14 @@ def output_shape(encoder: nn.Module, image_size: int) -> torch.Size:
     shape: torch.Size = encoder.eval()(torch.zeros(1, 3, image_size, image_size)).shape[1:]
     encoder.train()
     return shape
+
+
+def follow_batch(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
+    """Keeps a batch norm's running statistics up, as it would itself."""
+    if norm.track_running_stats:
+        norm.running_mean.lerp_(mean.detach(), norm.momentum)
+        norm.running_var.lerp_(variance.detach() * count / (count - 1), norm.momentum)
+        norm.num_batches_tracked += 1
 
 
 class _NarrowShortcut(nn.Conv2d):

@@ -1,12 +1,18 @@
 """Conv-4 (Vinyals et al., 2016)."""
 
+from dataclasses import dataclass
+
 from torch import nn
 
 from trainers.backbones.base import Backbone, conv_norm
 from trainers.backbones.first_block import FirstBlock
+from trainers.backbones.fused.blocks import FusedBlock
 
 
+@dataclass(frozen=True)
 class Conv4(Backbone):
+    fused: bool = False
+
     @property
     def channels(self) -> int:
         return self.width
@@ -16,13 +22,18 @@ class Conv4(Backbone):
         pool = nn.MaxPool2d(2, ceil_mode=self.strips)
         # ReLU commutes with max-pooling, and after it has a quarter of the work.
         layers = conv_norm(inputs, self.width, padded=padded), pool, nn.ReLU()
-        return FirstBlock(*layers) if inputs == 3 else nn.Sequential(*layers)
+        if inputs == 3:
+            first = FirstBlock(*layers)
+            first.fused = self.fused
+            return first
+        return (FusedBlock if self.fused and padded else nn.Sequential)(*layers)
 
     def trunk(self) -> nn.Module:
         return nn.Sequential(self._block(3), self._block(self.width), self._block(self.width))
 
     def map_head(self) -> nn.Module:
-        return nn.Sequential(conv_norm(self.width, self.width), nn.ReLU(inplace=True))
+        layers = conv_norm(self.width, self.width), nn.ReLU(inplace=True)
+        return (FusedBlock if self.fused else nn.Sequential)(*layers)
 
     def vector_head(self) -> nn.Module:
         return nn.Sequential(self._block(self.width), nn.Flatten())

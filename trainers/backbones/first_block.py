@@ -11,6 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from trainers.backbones.base import follow_batch
+from trainers.backbones.fused import blocks
+
 # A whole batch's full-size maps, their gradients and oneDNN's copies would be a worker's peak.
 IMAGES_A_CHUNK = 16
 
@@ -51,31 +54,35 @@ def _statistics(images: Tensor, conv: nn.Conv2d, norm: Any) -> tuple[Tensor, Ten
     if norm.track_running_stats and not norm.training:
         return norm.running_mean, norm.running_var
     mean, variance, count = _batch_statistics(images, conv)
-    if norm.track_running_stats:
-        norm.running_mean.lerp_(mean.detach(), norm.momentum)
-        norm.running_var.lerp_(variance.detach() * count / (count - 1), norm.momentum)
-        norm.num_batches_tracked += 1
+    follow_batch(norm, mean, variance, count)
     return mean, variance
 
 
-def _folded(images: Tensor, conv: nn.Conv2d, norm: Any, pool: nn.Module) -> Tensor:
+def _folded(images: Tensor, conv: nn.Conv2d, norm: Any) -> tuple[Tensor, Tensor]:
+    """The weights and bias of one convolution that does the work of both."""
     with torch.autocast("cpu", enabled=False):
         mean, variance = _statistics(images, conv, norm)
     gain = norm.weight * (variance + norm.eps).rsqrt()
-    weights, chunks = conv.weight * gain.view(-1, 1, 1, 1), images.split(IMAGES_A_CHUNK)
-    maps = torch.cat([pool(F.conv2d(each, weights, padding=conv.padding)) for each in chunks])
-    # Adding float32 to bfloat16 maps is many times slower than adding like to like.
-    return maps.add_((norm.bias - mean * gain).view(-1, 1, 1).to(maps.dtype))
+    return conv.weight * gain.view(-1, 1, 1, 1), norm.bias - mean * gain
 
 
 class FirstBlock(nn.Sequential):
     """Holds (convolution, batch norm), pooling and ReLU."""
+
+    fused = False
 
     def forward(self, input: Tensor) -> Tensor:
         layers: Any = list(self)
         (conv, norm), pool, _ = layers
         # It pays only where the maps are larger than the windows.
         pays = input.is_cpu and conv.out_channels > conv.weight[0].numel()
-        if pays and not input.requires_grad:
-            return _folded(input, conv, norm, pool).relu_()
-        return F.relu(pool(norm(conv(input))))
+        if input.requires_grad or not pays:
+            return F.relu(pool(norm(conv(input))))
+        weights, bias = _folded(input, conv, norm)
+        part_windows = pool.ceil_mode and any(side % 2 for side in input.shape[2:])
+        if self.fused and blocks.applies(input, norm) and not part_windows:
+            return blocks.first_block(input, weights, bias, conv.padding[0])
+        chunks = input.split(IMAGES_A_CHUNK)
+        maps = torch.cat([pool(F.conv2d(each, weights, padding=conv.padding)) for each in chunks])
+        # Adding float32 to bfloat16 maps is many times slower than adding like to like.
+        return maps.add_(bias.view(-1, 1, 1).to(maps.dtype)).relu_()

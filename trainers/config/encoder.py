@@ -7,7 +7,7 @@ from trainers.common import registry
 from trainers.common.digests import PIN
 from trainers.config.declarations import Declarations
 from trainers.errors import Inapplicable, Refusal
-from trainers.options import option
+from trainers.options import Role, option
 
 BackboneName = Literal[
     "conv4", "resnet10", "resnet12", "resnet12_narrow", "resnet18", "resnet50", "wrn28_10"
@@ -15,6 +15,8 @@ BackboneName = Literal[
 TIMM = "timm:"
 ALL_BLOCKS: Final = "all"
 Blocks = int | Literal["all"]
+# The one width that kernels=fused is compiled for.
+FUSED_WIDTH = 64
 DEFAULT_ENCODER = "vit_small_patch14_reg4_dinov2.lvd142m"
 
 
@@ -72,6 +74,13 @@ class EncoderOptions(Declarations):
     precision: Literal["float32", "bfloat16", "auto"] = option(
         "float32", "the backbone's number format; auto is bfloat16 where this machine is fast at it"
     )
+    kernels: Literal["torch", "fused"] = option(
+        "torch",
+        "what trains conv4 on a CPU in float32; fused is faster, and needs a C compiler",
+        role=Role.RESOURCE,
+        omitted_at="torch",
+        searchable=False,
+    )
 
     @property
     def from_timm(self) -> bool:
@@ -96,6 +105,10 @@ class EncoderOptions(Declarations):
     def in_bfloat16(self) -> bool:
         return self.precision == "bfloat16"
 
+    @property
+    def fuses(self) -> bool:
+        return self.kernels == "fused" and "kernels" not in self.unread()
+
     def require_tokens(self, backbone_has_them: bool) -> None:
         if self.needs_tokens and not backbone_has_them:
             raise Inapplicable(
@@ -109,4 +122,6 @@ class EncoderOptions(Declarations):
             unread |= {"unfrozen_blocks", "unfrozen_lr"}
         unread |= set() if self.unfrozen_blocks else {"unfrozen_lr"}
         unread |= set() if self.backbone == "resnet12" and self.trains else {"dropblock_rate"}
+        fusable = (self.backbone, self.width, self.precision) == ("conv4", FUSED_WIDTH, "float32")
+        unread |= set() if fusable and self.trains else {"kernels"}
         return super().unread() | unread

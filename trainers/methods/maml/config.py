@@ -30,7 +30,8 @@ class MAMLConfig(DistanceFreeConfig):
 
     def unread(self) -> set[str]:
         same = self.test_inner_steps == self.inner_steps
-        return super().unread() | ({"test_inner_steps"} if same else set())
+        # The fused kernels have no second derivative, and cannot run episodes side by side.
+        return super().unread() | {"kernels"} | ({"test_inner_steps"} if same else set())
 
     def reads(self, name: str) -> bool:
         return name == "test_inner_steps" or super().reads(name)
