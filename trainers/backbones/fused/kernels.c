@@ -15,12 +15,13 @@ enum { LANES = 4, HELD = 4 };
 #endif
 enum { CHANNELS = 64, COLOURS = 3, POINTS = 36, TAPS = 27, UNCHOSEN = 4 };
 /* So many tiles and the weights fit a core's cache. The odd stride keeps points in other sets. */
-enum { TILES = 24, POINT_STRIDE = TILES * CHANNELS + 16 };
+enum { WINDOWS = 14, TILES = 24, POINT_STRIDE = TILES * CHANNELS + 16 };
 
 typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-typedef int32_t ints __attribute__((vector_size(4 * LANES)));
-typedef int8_t bytes __attribute__((vector_size(LANES), aligned(1), may_alias));
-typedef struct { long images, rows, columns; } Shape;
+typedef int32_t ints __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef struct {
+    long images, rows, columns;
+} Shape;
 
 #define AT(address) (*(floats *)(address))
 #define EACH(i, count) for (long i = 0; i < (count); i++)
@@ -30,6 +31,8 @@ typedef struct { long images, rows, columns; } Shape;
 #define SCRATCH static _Thread_local _Alignas(64) float
 
 static _Alignas(64) const float ZEROS[CHANNELS];
+
+INLINE long least(long a, long b) { return a < b ? a : b; }
 
 INLINE floats choose(ints where, floats yes, floats no) {
     return (floats)((where & (ints)yes) | (~where & (ints)no));
@@ -72,12 +75,14 @@ INLINE void find_cells(const float *maps, Shape s, long tile, int rim, const flo
                        float **cells) {
     long across = (s.columns + 3) / 4, down = (s.rows + 3) / 4, image = tile / (across * down);
     long top = tile / across % down * 4 - rim, left = tile % across * 4 - rim;
-    UNROLLED(i, 4 + 2 * rim) UNROLLED(j, 4 + 2 * rim) {
-        long row = top + i, column = left + j;
-        int inside = image < s.images && row >= 0 && row < s.rows && column >= 0 && column < s.columns;
-        long cell = (image * s.rows + row) * s.columns + column;
-        cells[6 * i + j] = (float *)(inside ? maps + cell * CHANNELS : outside);
-    }
+    UNROLLED(i, 4 + 2 * rim)
+        UNROLLED(j, 4 + 2 * rim) {
+            long row = top + i, column = left + j;
+            int inside =
+                image < s.images && row >= 0 && row < s.rows && column >= 0 && column < s.columns;
+            long cell = (image * s.rows + row) * s.columns + column;
+            cells[6 * i + j] = (float *)(inside ? maps + cell * CHANNELS : outside);
+        }
 }
 
 /* TILES tiles from `first` on, as [POINTS, TILES, CHANNELS]. A rim of 1 means inputs. */
@@ -125,13 +130,17 @@ INLINE void multiply(const float *a, int row_step, int depth_step, const float *
     for (int c = 0; c < CHANNELS; c += HELD * LANES)
         for (int row = 0; row < rows; row += 4) {
             floats sums[4][HELD] = {0};
-            EACH(k, depth) UNROLLED(i, 4) UNROLLED(j, HELD)
-                sums[i][j] += a[(row + i) * row_step + k * depth_step] * AT(b + k * CHANNELS + c + j * LANES);
-            UNROLLED(i, 4) UNROLLED(j, HELD) {
-                float *to = out + (row + i) * CHANNELS + c + j * LANES;
-                if (adds) sums[i][j] += AT(to);
-                AT(to) = sums[i][j];
-            }
+            EACH(k, depth)
+                UNROLLED(i, 4)
+                    UNROLLED(j, HELD)
+                        sums[i][j] += a[(row + i) * row_step + k * depth_step] *
+                                      AT(b + k * CHANNELS + c + j * LANES);
+            UNROLLED(i, 4)
+                UNROLLED(j, HELD) {
+                    float *to = out + (row + i) * CHANNELS + c + j * LANES;
+                    if (adds) sums[i][j] += AT(to);
+                    AT(to) = sums[i][j];
+                }
         }
 }
 
@@ -142,8 +151,9 @@ void convolve(Shape s, const float *maps, const float *weights, float *out) {
     for (long first = 0; first < tile_count(s); first += TILES) {
         gather(maps, s, first, 1, points + POINT_STRIDE);
         EACH(p, POINTS)
-            multiply(points + (p + 1) * POINT_STRIDE, CHANNELS, 1, weights + p * CHANNELS * CHANNELS,
-                     points + p * POINT_STRIDE, TILES, CHANNELS, 0);
+            multiply(points + (p + 1) * POINT_STRIDE, CHANNELS, 1,
+                     weights + p * CHANNELS * CHANNELS, points + p * POINT_STRIDE, TILES, CHANNELS,
+                     0);
         scatter(points, s, first, out);
     }
 }
@@ -164,17 +174,21 @@ void convolve_backward(Shape s, const float *maps, const float *gradient, float 
 void moments(Shape s, const float *maps, const float *centre, float *out) {
     EACH(image, s.images) {
         floats sums[2][CHANNELS / LANES] = {0};
-        EACH(cell, s.rows * s.columns) UNROLLED(v, CHANNELS / LANES) {
-            floats x = AT(maps) - AT(centre + v * LANES);
-            sums[0][v] += x, sums[1][v] += x * x, maps += LANES;
-        }
+        EACH(cell, s.rows * s.columns)
+            UNROLLED(v, CHANNELS / LANES) {
+                floats x = AT(maps) - AT(centre + v * LANES);
+                sums[0][v] += x, sums[1][v] += x * x, maps += LANES;
+            }
         memcpy(out + image * 2 * CHANNELS, sums, sizeof sums);
     }
 }
 
 /* Max-pooling and ReLU. `chosen` says which of a window's cells came through, if any. */
 
-typedef struct { floats best; ints chosen; } Peak;
+typedef struct {
+    floats best;
+    ints chosen;
+} Peak;
 #define NO_PEAK ((Peak){{0}, (ints){0} + UNCHOSEN})
 
 INLINE Peak offer(Peak peak, floats value, int place) {
@@ -182,45 +196,63 @@ INLINE Peak offer(Peak peak, floats value, int place) {
     return (Peak){choose(wins, value, peak.best), (wins & place) | (~wins & peak.chosen)};
 }
 
-INLINE void keep(Peak peak, float *out, int8_t *chosen) {
-    AT(out) = peak.best;
-    *(bytes *)chosen = __builtin_convertvector(peak.chosen, bytes);
+/* Four vectors' choices share one, a byte of each lane apiece, as GCC converts bytes one by one. */
+#define CHOICES(at) (*(ints *)(chosen + ((at) & -(4 * LANES))))
+#define BYTE(at) ((int)((at) & 3 * LANES) * 8 / LANES)
+
+INLINE void keep(Peak peak, float *out, int8_t *chosen, long at) {
+    AT(out + at) = peak.best;
+    if (BYTE(at)) peak.chosen = peak.chosen << BYTE(at) | CHOICES(at);
+    CHOICES(at) = peak.chosen;
 }
 
-INLINE floats share_of(int place, const float *gradient, const int8_t *chosen) {
-    return (floats)((ints)AT(gradient) & (__builtin_convertvector(*(bytes *)chosen, ints) == place));
+INLINE floats share_of(int place, const float *gradient, const int8_t *chosen, long at) {
+    return (floats)((ints)AT(gradient + at) & ((CHOICES(at) >> BYTE(at) & 255) == place));
 }
 
 /* The offsets of each window's output, and of each of its cells that is on the map. */
-#define EACH_WINDOW(image) EACH(y, pooled.rows) EACH(x, pooled.columns) \
-    for (long to = ((image * pooled.rows + y) * pooled.columns + x) * CHANNELS, end = to + CHANNELS; to < end; to += LANES)
-#define EACH_CELL(image) UNROLLED(place, 4) \
-    if ((!place || side == 2) && y * side + place / 2 < s.rows && x * side + place % 2 < s.columns)
-#define CHANNEL (to % CHANNELS)
-#define FROM(image) (((image * s.rows + y * side + place / 2) * s.columns + x * side + place % 2) * CHANNELS + CHANNEL)
+#define EACH_WINDOW(image) \
+    EACH(y, pooled.rows) \
+        EACH(x, pooled.columns) \
+            for (long to = ((image * pooled.rows + y) * pooled.columns + x) * CHANNELS, \
+                      end = to + CHANNELS; \
+                 to < end; to += LANES)
+#define EACH_CELL(image) \
+    UNROLLED(place, 4) \
+        if ((!place || side == 2) && y * side + place / 2 < s.rows && \
+            x * side + place % 2 < s.columns)
+#define CHANNEL (to & (CHANNELS - 1))
+#define FROM(image) \
+    (((image * s.rows + y * side + place / 2) * s.columns + x * side + place % 2) * CHANNELS + \
+     CHANNEL)
 
 /* Of gain * maps + shift, in windows of `side` 1 or 2. */
 void pool(Shape s, Shape pooled, long side, const float *maps, const float *gain,
           const float *shift, float *out, int8_t *chosen) {
-    EACH(n, s.images) EACH_WINDOW(n) {
-        Peak peak = NO_PEAK;
-        EACH_CELL(n) peak = offer(peak, AT(maps + FROM(n)) * AT(gain + CHANNEL) + AT(shift + CHANNEL), place);
-        keep(peak, out + to, chosen + to);
-    }
+    EACH(n, s.images)
+        EACH_WINDOW(n) {
+            Peak peak = NO_PEAK;
+            EACH_CELL(n)
+                peak = offer(peak, AT(maps + FROM(n)) * AT(gain + CHANNEL) + AT(shift + CHANNEL),
+                             place);
+            keep(peak, out, chosen, to);
+        }
 }
 
-/* Adds to [images, 2, CHANNELS]: the sums of the cells' gradients, and of those times x - centre. */
+/* Adds to [images, 2, CHANNELS]: the sums of the cells' gradients, and of those times x - centre.
+ */
 void pool_sums(Shape s, Shape pooled, long side, const float *maps, const float *centre,
                const float *gradient, const int8_t *chosen, float *out) {
-    EACH(n, s.images) EACH_WINDOW(n) {
-        floats plain = {0}, weighted = {0};
-        EACH_CELL(n) {
-            floats share = share_of(place, gradient + to, chosen + to);
-            plain += share, weighted += share * (AT(maps + FROM(n)) - AT(centre + CHANNEL));
+    EACH(n, s.images)
+        EACH_WINDOW(n) {
+            floats plain = {0}, weighted = {0};
+            EACH_CELL(n) {
+                floats share = share_of(place, gradient, chosen, to);
+                plain += share, weighted += share * (AT(maps + FROM(n)) - AT(centre + CHANNEL));
+            }
+            AT(out + 2 * n * CHANNELS + CHANNEL) += plain;
+            AT(out + (2 * n + 1) * CHANNELS + CHANNEL) += weighted;
         }
-        AT(out + 2 * n * CHANNELS + CHANNEL) += plain;
-        AT(out + (2 * n + 1) * CHANNELS + CHANNEL) += weighted;
-    }
 }
 
 /* Batch norm's gradient: slope * maps + offset everywhere, plus gain * gradient where chosen. */
@@ -230,51 +262,69 @@ void pool_backward(Shape s, Shape pooled, long side, const float *maps, const fl
     EACH(n, s.images) {
         long size = s.rows * s.columns * CHANNELS;
         for (long cell = n * size; cell < (n + 1) * size; cell += CHANNELS)
-            EACH_VECTOR(c) AT(out + cell + c) = AT(slope + c) * AT(maps + cell + c) + AT(offset + c);
-        EACH_WINDOW(n) EACH_CELL(n)
-            AT(out + FROM(n)) += AT(gain + CHANNEL) * share_of(place, gradient + to, chosen + to);
+            EACH_VECTOR(c)
+                AT(out + cell + c) = AT(slope + c) * AT(maps + cell + c) + AT(offset + c);
+        EACH_WINDOW(n)
+            EACH_CELL(n)
+                AT(out + FROM(n)) += AT(gain + CHANNEL) * share_of(place, gradient, chosen, to);
     }
 }
 
 /* The first block, whose full-size maps are never stored. `images` are padded already, to
    [n, rows, columns, COLOURS], and `weights` are [TAPS + 1, CHANNELS], ending in the bias. */
 
-INLINE float pixel(const float *corner, long columns, int place, int tap) {
-    return corner[((place / 2 + tap / 9) * columns + place % 2) * COLOURS + tap % 9];
+/* [WINDOWS, 4, TAPS + 1]: the pixels under each cell of a row's windows from `first` on, and 1. */
+INLINE void unfold(const float *images, Shape s, long n, long y, long first, long count,
+                   float *taps) {
+    EACH(x, count)
+        UNROLLED(place, 4) {
+            long corner =
+                (n * s.rows + 2 * y + place / 2) * s.columns + 2 * (first + x) + place % 2;
+            UNROLLED(row, 3)
+                memcpy(taps + 9 * row, images + (corner + row * s.columns) * COLOURS,
+                       9 * sizeof *taps);
+            taps[TAPS] = 1, taps += TAPS + 1;
+        }
 }
+
+#define EACH_RUN(n) \
+    EACH(n, s.images) \
+        EACH(y, pooled.rows) \
+            for (long first = 0, count; (count = least(WINDOWS, pooled.columns - first)) > 0; \
+                 first += count)
 
 void first_block(Shape s, Shape pooled, const float *images, const float *weights, float *out,
                  int8_t *chosen) {
-    EACH(n, s.images) EACH(y, pooled.rows) EACH(x, pooled.columns) {
-        const float *corner = images + ((n * s.rows + 2 * y) * s.columns + 2 * x) * COLOURS;
-        for (int c = 0; c < CHANNELS; c += HELD * LANES) {
-            floats sums[4][HELD];
-            UNROLLED(place, 4) UNROLLED(j, HELD) sums[place][j] = AT(weights + TAPS * CHANNELS + c + j * LANES);
-            EACH(row, 3) EACH(tap, 9) UNROLLED(place, 4) UNROLLED(j, HELD)
-                sums[place][j] += corner[((place / 2 + row) * s.columns + place % 2) * COLOURS + tap]
-                                  * AT(weights + (9 * row + tap) * CHANNELS + c + j * LANES);
-            UNROLLED(j, HELD) {
+    long at = 0;
+    SCRATCH taps[4 * WINDOWS * (TAPS + 1)], cells[4 * WINDOWS * CHANNELS];
+    EACH_RUN(n) {
+        unfold(images, s, n, y, first, count, taps);
+        multiply(taps, TAPS + 1, 1, weights, cells, 4 * count, TAPS + 1, 0);
+        EACH(x, count)
+            EACH_VECTOR(c) {
                 Peak peak = NO_PEAK;
-                UNROLLED(place, 4) peak = offer(peak, sums[place][j], place);
-                keep(peak, out, chosen);
-                out += LANES, chosen += LANES;
+                UNROLLED(place, 4)
+                    peak = offer(peak, AT(cells + (4 * x + place) * CHANNELS + c), place);
+                keep(peak, out, chosen, at);
+                at += LANES;
             }
-        }
     }
 }
 
 /* Adds to [images, TAPS + 1, CHANNELS]: each image's gradient of those weights. */
 void first_block_backward(Shape s, Shape pooled, const float *images, const float *gradient,
                           const int8_t *chosen, float *out) {
-    EACH(n, s.images) EACH(y, pooled.rows) EACH_VECTOR(c) {
-        floats sums[TAPS + 1] = {0};
-        EACH(x, pooled.columns) EACH(place, 4) {
-            long from = ((n * pooled.rows + y) * pooled.columns + x) * CHANNELS + c;
-            const float *corner = images + ((n * s.rows + 2 * y) * s.columns + 2 * x) * COLOURS;
-            floats share = share_of(place, gradient + from, chosen + from);
-            UNROLLED(tap, TAPS) sums[tap] += pixel(corner, s.columns, place, tap) * share;
-            sums[TAPS] += share;
-        }
-        UNROLLED(tap, TAPS + 1) AT(out + (n * (TAPS + 1) + tap) * CHANNELS + c) += sums[tap];
+    long at = 0;
+    SCRATCH taps[4 * WINDOWS * (TAPS + 1)], cells[4 * WINDOWS * CHANNELS];
+    EACH_RUN(n) {
+        unfold(images, s, n, y, first, count, taps);
+        EACH(x, count)
+            EACH_VECTOR(c) {
+                UNROLLED(place, 4)
+                    AT(cells + (4 * x + place) * CHANNELS + c) =
+                        share_of(place, gradient, chosen, at);
+                at += LANES;
+            }
+        multiply(taps, 1, TAPS + 1, cells, out + n * (TAPS + 1) * CHANNELS, TAPS + 1, 4 * count, 1);
     }
 }
