@@ -14,6 +14,7 @@ from benchmarks.timing import OptionsArgument, print_table
 from trainers.backbones import first_block
 from trainers.common.commands import DataFlag, run_command
 from trainers.device.torch_internals import TorchDispatchMode
+from trainers.training import updater
 
 STEPS = 5
 # An operation is of the first kind that has a word in its name.
@@ -54,7 +55,7 @@ class Stopwatch(TorchDispatchMode):
 
 def main(options: OptionsArgument = None, data: DataFlag = None) -> None:
     loop, watch = new_loop(read_setting(data, options, 0), device="cpu"), Stopwatch()
-    watch.count_as("augmentation", loop.loader, "sample")
+    watch.count_as("augmentation", updater, "prepared")
     watch.count_as("batch norm", first_block, "_statistics")
     if agent := getattr(loop.learner, "agent", None):
         for name in ("walk", "stops"):

@@ -6,6 +6,7 @@ from tests.encoders import RESNET, publish
 from trainers.common.registry import shipped_methods
 from trainers.config import FrozenConfig
 from trainers.contract import CPU
+from trainers.data.views import prepared
 from trainers.errors import Refusal
 from trainers.methods import config_class
 from trainers.storage.identity import Evaluation
@@ -48,3 +49,11 @@ def resumes_only_on_its_own_weights(config, synthetic, hub, tmp_path):
     resumed, whole = (evaluate(config, synthetic, tmp_path / x)[1] for x in ("cut", "whole"))
     assert (resumed.resumed, resumed.history) == (True, whole.history)
     return whole
+
+
+def views_of(loader, split, rows):
+    return prepared(loader.fetch(split, rows), split, loader.mirrored, loader.config)
+
+
+def sampled(loader, split, rng):
+    return views_of(loader, split, loader.draw(split, rng))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.trials import STEPPING, VARIANTS, evaluate
+from tests.trials import STEPPING, VARIANTS, evaluate, sampled
 from trainers.contract import CPU, tiny
 from trainers.data.benchmarks.synthetic import Synthetic
 from trainers.data.episodes import fixed_episodes
@@ -36,7 +36,7 @@ def test_resident_data_gives_the_same_views(synthetic, device):
     for held in ([], upload(loader.data, device)):
         loader.resident = held
         torch.manual_seed(0)
-        found.append(vars(loader.sample("base", np.random.default_rng(0))))
+        found.append(vars(sampled(loader, "base", np.random.default_rng(0))))
     torch.testing.assert_close(*found, rtol=0, atol=0)
 
 

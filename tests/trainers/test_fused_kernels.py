@@ -7,8 +7,12 @@ import shutil
 import pytest
 import torch
 
+from tests.helpers import tiny
+from trainers import contract
 from trainers.backbones.conv4 import Conv4
 from trainers.backbones.fused import blocks, library
+from trainers.errors import Refusal
+from trainers.methods import require_read
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 
@@ -81,3 +85,36 @@ def test_a_weight_that_is_not_a_number_reaches_the_output():
     encoder = Conv4(64, 84, False, fused=True).encoder()
     next(encoder.parameters()).data[0] = torch.nan
     assert encoder(torch.randn(2, 3, 24, 24)).isnan().all()
+
+
+def test_maps_of_another_width_are_refused_before_a_kernel_reads_them():
+    with pytest.raises(RuntimeError, match="to have 64 channels"):
+        Conv4(64, 84, False, fused=True).map_head()(torch.randn(2, 32, 8, 8))
+
+
+@pytest.mark.parametrize("method", ["protonet", "fewxat_agent", "comet", "frn", "relationnet"])
+def test_a_method_trains_to_the_same_losses(method, tmp_path, called):
+    def losses(kernels):
+        config = tiny(method, width=64, train_episodes=99, lr=1e-4, kernels=kernels)
+        loop = contract.new_loop(config, tmp_path)
+        return [loop.advance()["loss"].item() for _ in range(3)]
+
+    usual = losses("torch")
+    assert not called
+    assert losses("fused") == pytest.approx(usual, rel=1e-3)
+    assert "convolve_backward" in called
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"width": 32}, {"backbone": "resnet10"}, {"precision": "bfloat16"}, {"method": "maml"}],
+)
+def test_the_option_is_refused_where_it_would_do_nothing(given):
+    with pytest.raises(Refusal, match="no selected trial reads kernels"):
+        require_read("kernels", [tiny(**{"width": 64, "kernels": "fused"} | given)])
+
+
+def test_a_missing_compiler_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(Refusal, match="needs a C compiler"):
+        library.compiled.__wrapped__()

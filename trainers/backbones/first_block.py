@@ -80,7 +80,7 @@ class FirstBlock(nn.Sequential):
             return F.relu(pool(norm(conv(input))))
         weights, bias = _folded(input, conv, norm)
         part_windows = pool.ceil_mode and any(side % 2 for side in input.shape[2:])
-        if self.fused and blocks.applies(input, norm) and not part_windows:
+        if self.fused and blocks.applies(input, conv) and not part_windows:
             return blocks.first_block(input, weights, bias, conv.padding[0])
         chunks = input.split(IMAGES_A_CHUNK)
         maps = torch.cat([pool(F.conv2d(each, weights, padding=conv.padding)) for each in chunks])

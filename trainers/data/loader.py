@@ -15,7 +15,7 @@ from trainers.data.episodes import sample_episode, sample_from_few
 from trainers.data.gpu_cache import resident
 from trainers.data.labelled import Labelled, split_by_image, whole_classes
 from trainers.data.preprocessing import Preprocessing
-from trainers.data.views import Fetched, Views, centre_views, prepared
+from trainers.data.views import Fetched, Views, centre_views
 from trainers.device.transfer import send
 from trainers.errors import Refusal
 
@@ -88,12 +88,6 @@ class Loader:
             labels=None if labels is None else send(labels, self.device),
             marked=None if marked is None else send(marked[images], self.device),
         )
-
-    def views(self, split: Split, rows: NDArray[np.int64]) -> Views:
-        return prepared(self.fetch(split, rows), split, self.mirrored, self.config)
-
-    def sample(self, split: Split, rng: np.random.Generator) -> Views:
-        return self.views(split, self.draw(split, rng))
 
     def epoch(self, rng: np.random.Generator) -> list[NDArray[np.int64]]:
         """Every training row once. The odd ones are spread out, as batch norm needs several."""

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from tests.helpers import CPU, fewshot, tiny, write_own
-from tests.trials import evaluate
+from tests.trials import evaluate, sampled
 from trainers.common.cache import cache_root
 from trainers.data.catalog import SPLITS
 from trainers.data.datasets import check_fit, open_dataset
@@ -179,7 +179,7 @@ def test_a_fifth_marked_trains_on_those_alone_and_writes_nothing_there(tmp_path,
         Loader(catalog, tiny(method, min_crop=1, rotation=0), CPU),
         np.random.default_rng(0),
     )
-    assert all(loader.sample("base", rng).visible.any(dim=1).all() for _ in range(10))
+    assert all(sampled(loader, "base", rng).visible.any(dim=1).all() for _ in range(10))
     record, training = evaluate(config, catalog, tmp_path / "trials")
     assert np.isfinite([point["loss"] for point in training.history]).all()
     assert len(record.scores["faithfulness"]) == 6

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from tests.helpers import CPU, tiny
+from tests.trials import sampled, views_of
 from trainers.data.loader import Loader
 from trainers.data.views import MEAN, STD, augmented_views, centre_views
 
@@ -69,11 +70,11 @@ def test_only_left_and_right_parts_are_twins(synthetic):
 def test_training_views_vary_and_validation_views_do_not(synthetic):
     loader = Loader(synthetic, tiny(), CPU)
     for split, equal in (("base", False), ("validation", True)):
-        first, second = (loader.sample(split, np.random.default_rng(0)) for _ in range(2))
+        first, second = (sampled(loader, split, np.random.default_rng(0)) for _ in range(2))
         assert torch.equal(first.images, second.images) == equal
 
 
 def test_without_augmentation_training_sees_the_test_views(synthetic):
     loader, rows = Loader(synthetic, tiny(augment="no"), CPU), np.arange(20)
     images, _ = loader.labelled("base").take(rows)
-    assert torch.equal(loader.views("base", rows).images, loader.test_views(images).images)
+    assert torch.equal(views_of(loader, "base", rows).images, loader.test_views(images).images)

@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from tests.helpers import tiny
+from tests.trials import sampled
 from trainers.contract import new_loop
 from trainers.methods import build_learner
 from trainers.methods.base import Episode
@@ -127,7 +128,7 @@ def test_relationnet_compares_the_class_mean_joined_to_the_query(tmp_path):
 
 def maml_and_episode(tmp_path, **options):
     loop = new_loop(tiny("maml", **options), tmp_path)
-    views = loop.loader.sample("base", np.random.default_rng(0))
+    views = sampled(loop.loader, "base", np.random.default_rng(0))
     return loop.learner.double(), Episode(
         type(views)(views.images.double(), views.parts, views.visible), None
     )

@@ -8,6 +8,7 @@ import torch
 from pytest import approx
 
 from tests.helpers import CPU, tiny
+from tests.trials import sampled
 from trainers.data.loader import Loader
 from trainers.data.views import Views
 from trainers.methods import build_learner
@@ -66,7 +67,7 @@ def test_an_images_reward_leaves_it_out_of_its_own_prototype():
 @pytest.mark.parametrize("beta", [0, 0.5])
 def test_fewxats_total_is_the_weighted_sum(synthetic, beta):
     config = tiny("fewxat_agent", alpha=3, beta=beta, gamma=0.25, entropy=0.125)
-    views = Loader(synthetic, config, CPU).sample("base", np.random.default_rng(0))
+    views = sampled(Loader(synthetic, config, CPU), "base", np.random.default_rng(0))
     # The default reward must not touch validation classes, so there is nothing to call.
     terms = build_learner(config, 0).losses(Episode(views, held_out=None))
     terms = {name: value.item() for name, value in terms.items()}
@@ -83,7 +84,7 @@ def test_fewxats_total_is_the_weighted_sum(synthetic, beta):
 def test_the_contrastive_loss_reaches_the_classifiers_encoder(synthetic):
     config = tiny("fewxat_agent")
     learner = build_learner(config, 0)
-    views = Loader(synthetic, config, CPU).sample("base", np.random.default_rng(0))
+    views = sampled(Loader(synthetic, config, CPU), "base", np.random.default_rng(0))
     learner.losses(Episode(views, held_out=None))["contrastive_loss"].backward()
     assert next(learner.encoder.parameters()).grad.abs().sum() > 0
 

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from benchmarks.agreement import predictions
 from tests.helpers import CPU, tiny
-from tests.trials import VARIANTS, evaluate
+from tests.trials import VARIANTS, evaluate, sampled
 from trainers.data.loader import Loader
 from trainers.errors import Refusal
 from trainers.methods import build_learner
@@ -173,7 +173,7 @@ def test_frns_second_loss_sums_the_products_of_different_classes_cells():
 @pytest.mark.parametrize(("shots", "weight", "temperature"), [(1, 1, 16), (5, 0.1, 64)])
 def test_feats_second_loss_is_of_unadapted_images(synthetic, shots, weight, temperature):
     learner = build_learner(config := tiny("feat", shots=shots), 0).eval()
-    views = Loader(synthetic, config, CPU).sample("base", np.random.default_rng(0))
+    views = sampled(Loader(synthetic, config, CPU), "base", np.random.default_rng(0))
     with torch.no_grad():
         terms, features = learner.losses(Episode(views, None)), learner.features(views.images)
         centres = learner.attention(features.view(2, shots + 2, config.width)).mean(dim=1)

@@ -9,15 +9,18 @@ from torch.nn import functional as F
 
 from trainers.backbones.base import follow_batch
 from trainers.backbones.fused.library import call, shape_of
+from trainers.config.encoder import FUSED_WIDTH
 
 # Lavin and Gray's G, which takes a line of three weights to the six points of a tile.
 TO_POINTS = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]])
 TAPS_TO_POINTS = torch.kron(TO_POINTS, TO_POINTS) / 24**2
 
 
-def applies(maps: Tensor, norm: nn.Module) -> bool:
+def applies(maps: Tensor, conv: nn.Conv2d) -> bool:
     """To training alone, so that every score comes from PyTorch's own operations."""
-    return norm.training and maps.is_cpu and maps.dtype == torch.float32
+    # The kernels check no size, so a wrong one is left for PyTorch to refuse.
+    fits = conv.weight.shape == (FUSED_WIDTH, maps.shape[1], 3, 3)
+    return conv.training and fits and maps.is_cpu and maps.dtype == torch.float32
 
 
 def _cells(maps: Tensor) -> Tensor:
@@ -120,7 +123,7 @@ class FusedBlock(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
         layers: Any = list(self)
         (conv, norm), *pool, _ = layers
-        if not applies(input, norm):
+        if not applies(input, conv):
             plainly: Tensor = super().forward(input)
             return plainly
         cells = _Convolution.apply(_cells(input), conv.weight)

@@ -239,8 +239,7 @@ void pool(Shape s, Shape pooled, long side, const float *maps, const float *gain
         }
 }
 
-/* Adds to [images, 2, CHANNELS]: the sums of the cells' gradients, and of those times x - centre.
- */
+/* Adds to [images, 2, CHANNELS]: the sums of the gradients, and of those times x - centre. */
 void pool_sums(Shape s, Shape pooled, long side, const float *maps, const float *centre,
                const float *gradient, const int8_t *chosen, float *out) {
     EACH(n, s.images)
