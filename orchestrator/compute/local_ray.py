@@ -98,6 +98,8 @@ def _hold(cpus: int, gpus: int) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     # By default Ray's workers yield to everything else, and crawl on a machine that is in use.
     os.environ.setdefault("RAY_worker_niceness", "0")
+    # Tune trains in a thread, for which glibc would map each tensor over 64 MB afresh every step.
+    os.environ.setdefault("MALLOC_ARENA_MAX", "1")
     import ray
 
     start_no_dashboard()

@@ -1,6 +1,7 @@
 """What makes a trial fast leaves its results alone. The times themselves are in benchmarks/."""
 
 import json
+import platform
 import sys
 
 import pytest
@@ -39,6 +40,27 @@ def test_folding_batch_norm_gives_the_same_losses(method, tmp_path, monkeypatch)
     folded = losses()
     monkeypatch.setattr(FirstBlock, "forward", nn.Sequential.forward)
     assert folded == pytest.approx(losses(), rel=1e-3)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+def test_a_workers_thread_uses_the_memory_of_a_large_tensor_again(shared_ray):
+    import ray
+
+    def pages_mapped_again():
+        import resource
+        from concurrent.futures import ThreadPoolExecutor
+
+        from trainers.device.malloc import keep_freed_memory
+
+        def fill():
+            before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+            bytearray(100_000_000)
+            return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+        with ThreadPoolExecutor(1, initializer=keep_freed_memory) as thread:
+            return [thread.submit(fill).result() for _ in range(2)][-1]
+
+    assert ray.get(ray.remote(num_cpus=0)(pages_mapped_again).remote()) < 40
 
 
 @pytest.mark.parametrize("name", STEPPING)

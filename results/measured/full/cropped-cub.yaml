@@ -2,7 +2,7 @@ version: 1
 title: InCoPoN beside ProtoNet and COMET on all of CUB, cropped to the bird
 published: {paper: incopon, table: 1}
 note: >-
-  Every stage is shortened alike, to 2,400 episodes with a cosine schedule, which is about 20 passes
+  Every stage is shortened alike, to 2,000 episodes with a cosine schedule, which is about 17 passes
   over the base images. COMET is told the parts of every image, and InCoPoN as published those of
   support images. The joint locator reads no mark of any test image.
 options:
@@ -10,8 +10,8 @@ options:
   backbone: conv4
   queries: 5
   test_episodes: 2000
-  train_episodes: 2400
-  val_every: 600
+  train_episodes: 2000
+  val_every: 500
   schedule: cosine
   rotation: 15
   min_crop: 0.3
