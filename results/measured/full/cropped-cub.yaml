@@ -17,12 +17,12 @@ options:
   min_crop: 0.3
 rows:
   - {label: ProtoNet, options: {method: protonet}}
-  - {label: COMET, options: {method: comet}}
   - {label: COMET as published, options: {method: comet, recipe: as-published}}
   - label: InCoPoN as published
     published_as: InCoPoN
     options: {method: incopon, recipe: as-published}
   - {label: "InCoPoN, joint locator", options: {method: incopon, locator: joint, locator_weight: 10}}
+  - {label: COMET, options: {method: comet}}
 columns:
   shots: [5]
 claims:
