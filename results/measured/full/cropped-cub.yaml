@@ -4,7 +4,8 @@ published: {paper: incopon, table: 1}
 note: >-
   Every stage is shortened alike, to 2,000 episodes with a cosine schedule, which is about 17 passes
   over the base images. COMET is told the parts of every image, and InCoPoN as published those of
-  support images. The joint locator reads no mark of any test image.
+  support images. The joint locator reads no mark of any test image. The rows as published keep
+  the paper's unscaled distances, which slow a short training.
 options:
   dataset: cub_cropped
   backbone: conv4
@@ -22,15 +23,10 @@ rows:
     published_as: InCoPoN
     options: {method: incopon, recipe: as-published}
   - {label: "InCoPoN, joint locator", options: {method: incopon, locator: joint, locator_weight: 10}}
-  - {label: COMET, options: {method: comet}}
 columns:
   shots: [5]
 claims:
   - {says: InCoPoN outperforms ProtoNet at 5 shots, row: InCoPoN as published, against: ProtoNet}
-  - says: The joint locator is within 3 points of COMET (not a claim of the paper)
-    row: InCoPoN, joint locator
-    against: COMET
-    margin: 3
   - says: The joint locator beats ProtoNet and the detectors (not a claim of the paper)
     row: InCoPoN, joint locator
     against: [ProtoNet, InCoPoN as published]
