@@ -124,7 +124,7 @@ class FusedBlock(nn.Sequential):
         layers: Any = list(self)
         (conv, norm), *pool, _ = layers
         if not applies(input, conv):
-            plainly: Tensor = super().forward(input)
+            plainly: Tensor = super().forward(input)  # type: ignore[no-untyped-call]
             return plainly
         cells = _Convolution.apply(_cells(input), conv.weight)
         return _maps(_NormPoolReLU.apply(cells, norm.weight, norm.bias, norm, *pool or [None]))
