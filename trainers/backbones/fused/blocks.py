@@ -117,6 +117,24 @@ def first_block(images: Tensor, weight: Tensor, bias: Tensor, padding: int) -> T
     return _maps(_FirstBlock.apply(padded, taps))
 
 
+def window_moments(images: Tensor, colour: Tensor, padding: int) -> tuple[Tensor, Tensor, int]:
+    """The sums [27] and products [27, 27] of the windows less `colour`, and their count."""
+    # One more image, for the kernel to read past the last.
+    padded = F.pad(_cells(images), [0, 0, *[padding] * 4, 0, 1]).sub_(colour)[:-1]
+    count, rows, columns, _ = padded.shape
+    lines = padded.new_zeros(rows, 3, 9, 16, dtype=torch.double)
+    call("line_products", shape_of(padded), padded, lines)
+    # By a window's row: [3, rows below it, 9, 9], each line by colour and column.
+    by_row = lines[..., :9].unfold(0, rows - 2, 1).sum(dim=-1).view(3, 3, 3, 3, 3, 3)
+    by_row = by_row.permute(0, 1, 3, 2, 5, 4).reshape(3, 3, 9, 9)
+    pairs = [
+        torch.cat([by_row[i, j - i] if i <= j else by_row[j, i - j].T for j in range(3)], dim=1)
+        for i in range(3)
+    ]
+    sums = padded.sum(dim=0).double().unfold(0, 3, 1).unfold(1, 3, 1).sum(dim=(0, 1))
+    return sums.transpose(0, 1).flatten(), torch.cat(pairs), count * (rows - 2) * (columns - 2)
+
+
 class FusedBlock(nn.Sequential):
     """Holds (convolution, batch norm), pooling if there is any, and ReLU."""
 
