@@ -138,16 +138,20 @@ def test_an_image_past_a_limit_is_refused_from_its_header(tmp_path, side):
 
 
 @pytest.mark.parametrize("spoil", [lambda good: good[:2000], lambda good: b"<html>"])
-def test_a_bad_image_is_named_and_works_once_replaced(tmp_path, spoil):
+def test_a_bad_image_is_named_and_works_once_replaced(
+    tmp_path, tmp_path_factory, monkeypatch, spoil
+):
     path = write_own(tmp_path, ["a", "b"]) / "b" / "3.png"
     good = path.read_bytes()
     path.write_bytes(spoil(good))
-    before = set(cache_root().glob("*/decoded/*"))
+    # A cache of its own, as other tests write to the shared one meanwhile.
+    monkeypatch.setenv("FEWSHOT_CACHE", str(tmp_path_factory.mktemp("cache")))
     with pytest.raises(Refusal, match=r"Cannot read the image .*b/3.png"):
         decoded(opened(tmp_path), 32)
-    assert set(cache_root().glob("*/decoded/*")) == before
+    assert not list(cache_root().glob("*/decoded/*"))
     path.write_bytes(good)
     assert len(decoded(opened(tmp_path), 32).pixels) == 12
+    assert list(cache_root().glob("*/decoded/*"))
 
 
 def test_a_folder_that_is_absent_or_has_no_classes_is_refused(tmp_path):
