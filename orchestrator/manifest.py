@@ -144,7 +144,7 @@ class Cell:
     def is_variant(self) -> bool:
         """Whether it runs our own form of a paper's method."""
         method = str(self.options["method"])
-        return method in shipped_methods() and config_class(method).is_variant(self.options)
+        return method in shipped_methods() and config_class(method).is_unpublished(self.options)
 
     @property
     def test(self) -> str:

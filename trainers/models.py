@@ -17,6 +17,7 @@ from trainers.common.formats import check_format
 from trainers.common.source_files import as_bytes, as_text, write_sources
 from trainers.config import Config
 from trainers.config.encoder import TIMM, BackboneName
+from trainers.config.patches import WHOLE_IMAGE
 from trainers.data.preprocessing import Preprocessing
 from trainers.errors import Refusal
 from trainers.methods import build_learner, config_class
@@ -56,7 +57,7 @@ def model_bytes(
                 "snapshot": each.snapshot,
                 "sources": as_text(each.sources),
             }
-            for each in registry.added_behind(learner.config.method, learner.config.backbone)
+            for each in learner.config.added
         },
         # Without the remote's address, as a model may go to a blind review.
         "commit": {"id": commit.id, "dirty": commit.dirty} if commit else {},
@@ -118,7 +119,8 @@ def _how_to_get(content: dict[str, Any], module: str, name: object) -> str:
 
 def _require_its_plugins(content: dict[str, Any], name: object) -> None:
     options = content["options"]
-    added = registry.added_behind(options["method"], options["backbone"])
+    patches = options.get("patches", WHOLE_IMAGE)
+    added = registry.added_behind(options["method"], options["backbone"], patches)
     for module, source in content["plugins"].items():
         if source["meaning"] in {each.meaning for each in added}:
             continue

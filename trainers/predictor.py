@@ -204,7 +204,7 @@ class Predictor:
         require_writable(Path(folder), "Choose another with --explain.")
         if self.fitted and not self._has_photos():
             say(f"{self._no_photos}, so the pictures show them as grey squares.")
-        if not (self.fitted or self.learner.config.explains_by):
+        if not (self.fitted or self.learner.config.explanation_kind):
             able = methods_that(lambda x: bool(x.explains_by) and not x.is_control)
             raise Refusal(
                 f"{self.learner.config.method} has no explanations. Leave out --explain, or use a "

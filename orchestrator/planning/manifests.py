@@ -51,11 +51,11 @@ def summary_of(catalog: Catalog) -> DataSummary:
 
 def _has(config: Config, measure: str, catalogs: dict[str, Catalog]) -> bool:
     if measure not in SCORES:
-        return measure != "agent" or bool(config.first_stage())
+        return measure != "agent" or bool(config.stage_before())
     parts = [catalogs[name].part_names for name in config.every_dataset if name in catalogs]
     # The parts that a method has learnt can be checked only against marks of those parts.
     has_parts = all(parts[-1:]) and not (config.needs_parts and len(set(parts)) > 1)
-    return not config.classifies and measure in scores_of(config.explains_by, has_parts)
+    return not config.classifies and measure in scores_of(config.explanation_kind, has_parts)
 
 
 def _published(cell: GridCell, measure: str, catalog: Catalog | None) -> str | None:

@@ -36,7 +36,7 @@ def published_figure(
 
     `benchmark` is the data set that the images really are.
     """
-    if not source or config.crosses_domains or config.is_variant(config.values()):
+    if not source or config.crosses_domains or config.is_unpublished(config.values()):
         return None
     tested = config.tested_ways, config.tested_shots
     # A source's own recipe may train on other episodes than it is tested on.

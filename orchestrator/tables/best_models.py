@@ -39,7 +39,7 @@ def best_models(
             groups.setdefault(like, []).append(each)
     for group in groups.values():
         best = max(group, key=lambda each: records[each.id].val_accuracy)
-        explained = [each for each in group if each.config.explains_by]
+        explained = [each for each in group if each.config.explanation_kind]
         best_explained = max(explained, key=lambda x: records[x.id].val_accuracy, default=best)
         for each, kind in {best_explained: "explainable model", best: "model"}.items():
             run_id, accuracy = store.holders[each.id].run_id, records[each.id].val_accuracy

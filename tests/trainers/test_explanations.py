@@ -8,6 +8,7 @@ import torch
 
 from tests.helpers import CPU, tiny
 from tests.trials import evaluate
+from trainers.config.patches import patch_side
 from trainers.contract import new_loop
 from trainers.data.benchmarks.synthetic import IMAGES_A_CLASS, Synthetic
 from trainers.data.episodes import episodes_of
@@ -17,7 +18,7 @@ from trainers.explain.pictures import evidence_for
 from trainers.explain.regions import squares
 from trainers.explain.scores import explanation_scores
 from trainers.methods.concepts import Places, annotated_places
-from trainers.methods.patches import cut_strips, last_corner, patch_side
+from trainers.methods.patches import cut_strips, last_corner
 from trainers.scoring.accuracy import accuracy, count_correct
 from trainers.scoring.classifier import Classifier
 

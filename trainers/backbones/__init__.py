@@ -35,6 +35,7 @@ def _with_held_trunk(recipe: Any, name: str, unfrozen: Blocks) -> type[Backbone]
 
 
 def backbone(config: Config, strips: bool = False) -> Backbone:
+    strips |= config.on_patches
     unfrozen = config.unfrozen_blocks if config.unfreezes else 0
     if config.from_timm:
         name, pooled = config.backbone.removeprefix(TIMM), config.pooling == "own"

@@ -75,9 +75,9 @@ class Backbone(ABC):
         return self.joined(self.trunk(), self.map_head())
 
 
-def output_shape(encoder: nn.Module, image_size: int) -> torch.Size:
+def output_shape(encoder: nn.Module, input_size: tuple[int, int]) -> torch.Size:
     """Of one image. Call it on a new encoder: it leaves it in training mode."""
-    shape: torch.Size = encoder.eval()(torch.zeros(1, 3, image_size, image_size)).shape[1:]
+    shape: torch.Size = encoder.eval()(torch.zeros(1, 3, *input_size)).shape[1:]
     encoder.train()
     return shape
 

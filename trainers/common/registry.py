@@ -59,9 +59,10 @@ def methods_that(declare: Callable[[Any], bool]) -> list[str]:
     return [name for name in method_names() if declare(config_of(name))]
 
 
-def added_behind(method: str, backbone: str) -> list[Added]:
-    return [each for each in (METHODS.get(method), BACKBONES.get(backbone)) if each]
+def added_behind(method: str, backbone: str, patches: str) -> list[Added]:
+    found = METHODS.get(method), BACKBONES.get(backbone), METHODS.get(patches)
+    return [each for each in found if each]
 
 
-def digests_behind(method: str, backbone: str) -> list[str]:
-    return sorted({each.digest for each in added_behind(method, backbone)})
+def digests_of(added: list[Added]) -> list[str]:
+    return sorted({each.digest for each in added})

@@ -9,6 +9,15 @@ from trainers.common.digests import is_pinned
 from trainers.common.words import listed
 from trainers.config.encoder import DEFAULT_ENCODER, TIMM, BackboneName, EncoderOptions
 from trainers.config.episodes import FOLLOWING, OF_TRAINING, EpisodeOptions
+from trainers.config.patches import (
+    PATCHES,
+    WHOLE_IMAGE,
+    PatchOptions,
+    chooser_of,
+    moves_the_patches,
+    on_the_same_patches,
+    patch_side,
+)
 from trainers.config.plugin_facts import PluginFacts, plugin_facts
 from trainers.config.training import AugmentationOptions, OptimiserOptions
 from trainers.errors import Inapplicable, Refusal
@@ -16,11 +25,11 @@ from trainers.options import UNSET, Role, Value, option, options_of, redeclared,
 
 Stage = TypeVar("Stage", bound="Config")
 # Of the options that every method has, those that may decide which weights a learner is built with.
-SHAPING = {"task", "backbone", "adapter_width", "unfrozen_blocks", "width", "image_size"}
+SHAPING = {"task", "backbone", "adapter_width", "unfrozen_blocks", "width", "image_size", "patches"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptions):
+class Config(PatchOptions, AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptions):
     """Everything that decides one evaluation. Making one checks its values, and reads nothing."""
 
     task: Literal["few-shot", "classification"] = option(
@@ -110,15 +119,51 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
             )
         if self.from_timm and not self.takes_pretrained:
             raise Inapplicable(f"{self.method} takes no {TIMM} backbone.")
+        if self.on_patches and (self.explains_by or self.needs_parts or self.fitted_as):
+            raise Inapplicable(f"{self.method} has its own way of looking. Leave patches out.")
+        _ = self.chooser  # Making it checks patch_options.
         if self.test_classes == "all" and not self.classifies and self.learns_from_classes:
             raise Inapplicable(
                 f"{self.method} trains, so test_classes=all would test it on its own training "
                 "classes. Leave that option out."
             )
 
+    @classmethod
+    def is_unpublished(cls, options: Mapping[str, Value]) -> bool:
+        """Whether stored options make it another method than its paper's, in any way."""
+        return options.get("patches", WHOLE_IMAGE) != WHOLE_IMAGE or cls.is_variant(options)
+
+    @property
+    def chooser(self) -> "Config | None":
+        """The method that places the classifier's patches."""
+        return chooser_of(self, options_of(Config)) if self.on_patches else None
+
+    def choosing_stage(self) -> "Config | None":
+        """For a method that places patches: the stage that learns where, if any does."""
+        return self if self.has_own_weights else None
+
+    def check_patch_options(self) -> None:
+        for name in self.given_to_the_chooser if (chooser := self.chooser) else ():
+            if not moves_the_patches(chooser, name, options_of(Config)):
+                raise Refusal(
+                    f"{name} has no bearing on where {self.patches} cuts. Take it out of "
+                    "patch_options."
+                )
+
+    @property
+    def input_size(self) -> tuple[int, int]:
+        """The rows and columns of what the classifier is given."""
+        side = patch_side(self.image_size)
+        return (side, PATCHES * side) if self.on_patches else (self.image_size, self.image_size)
+
+    @property
+    def added(self) -> list[registry.Added]:
+        """What it runs of plugins."""
+        return registry.added_behind(self.method, self.backbone, self.patches)
+
     @property
     def runs_plugin(self) -> bool:
-        return bool(registry.added_behind(self.method, self.backbone))
+        return bool(self.added)
 
     @property
     def _plugin_facts(self) -> PluginFacts:
@@ -133,8 +178,7 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
         silent |= self.backbone in registry.BACKBONES and self.declared_pretrained is None
         if silent and self._plugin_facts.loads_weights:
             return True
-        first = self.first_stage()
-        return bool(first and first.pretrained)
+        return any(each and each.pretrained for each in (self.first_stage(), self.chooser))
 
     @property
     def why_pretrained(self) -> str:
@@ -188,13 +232,13 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
     @property
     def learns_from_classes(self) -> bool:
         """Whether this stage, or one before it, trains."""
-        first = self.first_stage()
+        first = self.stage_before()
         return bool(self.steps or (first and first.learns_from_classes))
 
     @property
     def every_stage(self) -> "list[Config]":
         """Every stage up to this one, in the order in which they train."""
-        first = self.first_stage()
+        first = self.stage_before()
         return [*(first.for_training().every_stage if first else []), self]
 
     @property
@@ -247,6 +291,16 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
     def first_stage(self) -> "Config | None":
         """The stage just before this one, whose weights it builds on. That may have one too."""
         return None
+
+    def stage_before(self) -> "Config | None":
+        """As `first_stage`, with the stage that learns the patches ahead of all the others."""
+        first, chooser = self.first_stage(), self.chooser
+        if not chooser:
+            return first
+        if not first:
+            return chooser.choosing_stage()
+        behind: Config = on_the_same_patches(first, chooser, options_of(Config))
+        return behind
 
     def unread(self) -> set[str]:
         unread = set(options_of(EpisodeOptions)) if self.classifies else set()
@@ -312,7 +366,7 @@ class Config(AugmentationOptions, OptimiserOptions, EpisodeOptions, EncoderOptio
             for name, declared in options_of(type(self)).items()
             if declared.spec.departs_at(getattr(self, name)) and name not in unread
         ]
-        first = self.first_stage()
+        first = self.stage_before()
         return list(dict.fromkeys(own + (first.departures() if first else [])))
 
 

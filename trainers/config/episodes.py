@@ -128,5 +128,4 @@ class EpisodeOptions(Declarations):
     def unread(self) -> set[str]:
         unread = {key for key in FOLLOWING if getattr(self, key) == getattr(self, FOLLOWING[key])}
         unread |= {"train_episodes"} if self.train_epochs else {"epoch_images"}
-        unread |= set() if self.explains_by else {"score_explanations"}
         return super().unread() | unread | (set() if self.trains else OF_TRAINING)

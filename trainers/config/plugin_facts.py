@@ -65,7 +65,7 @@ def plugin_facts(config: Any, ignored: set[str]) -> PluginFacts:
     """`ignored` are options that bear on none of the facts."""
     import torch
 
-    added = registry.added_behind(config.method, config.backbone)
+    added = config.added
     options = (getattr(config, each.name) for each in fields(config) if each.name not in ignored)
     key = (type(config), *(each.classes for each in added), *options)
     if key not in _known:

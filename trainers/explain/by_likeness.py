@@ -9,6 +9,7 @@ from matplotlib.patches import Rectangle
 from torch import Tensor
 
 from trainers.common.drawing import BLUE, ORANGE, PHONE_INCHES, PINK, short, show_photo
+from trainers.config.patches import PATCHES
 from trainers.data.loader import Loader
 from trainers.data.views import Views
 from trainers.explain.by_concepts import margin_shares, mean_places, part_hits, part_masks
@@ -17,7 +18,6 @@ from trainers.explain.concept_evidence import Concept, ConceptEvidence, Sighting
 from trainers.explain.explainer import Evidence, Explainer, Findings, Photos
 from trainers.explain.regions import Points, crop
 from trainers.methods.frozen import FrozenLearner, centres_of, features_of
-from trainers.methods.patches import PATCHES
 from trainers.scoring.classifier import Classifier, FrozenClassifier
 
 # Patches shown beside each, of the winning class and of the runner-up.

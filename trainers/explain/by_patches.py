@@ -10,10 +10,12 @@ from matplotlib.patches import Rectangle
 from torch import Tensor
 
 from trainers.common.drawing import BLUE, ORANGE, PHONE_INCHES, PINK, show_photo
+from trainers.config.patches import patch_side
 from trainers.data.views import Views
 from trainers.explain.explainer import Evidence, Explainer, Findings, Photos
 from trainers.explain.regions import Points, crop, squares
-from trainers.methods.patches import PatchLearner, centre_corners, patch_side
+from trainers.methods.on_patches import OnPatches
+from trainers.methods.patches import PatchLearner, centre_corners
 from trainers.scoring.classifier import Classifier
 
 
@@ -62,7 +64,7 @@ def patch_findings(views: Views, corners: Tensor, side: int, rng: np.random.Gene
     return Findings(ranked, torch.stack(moved), hits)
 
 
-class PatchExplainer(Explainer[PatchLearner[Any]]):
+class PatchExplainer(Explainer[PatchLearner[Any] | OnPatches]):
     def evidence(self, classifier: Classifier, image: int) -> PatchEvidence:
         source, size = classifier.source, self.learner.config.image_size
         corners = self.learner.paths(source.test_views(np.array([image])).images)[0]

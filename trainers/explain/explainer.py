@@ -60,6 +60,8 @@ class Explainer(ABC, Generic[Explained]):
 
 
 def explainer_of(learner: Learner[Any]) -> Explainer[Any]:
-    assert learner.config.explains_by
-    make: type[Explainer[Any]] = pkgutil.resolve_name(kind_of(learner.config.explains_by).explainer)
+    assert learner.config.explanation_kind
+    make: type[Explainer[Any]] = pkgutil.resolve_name(
+        kind_of(learner.config.explanation_kind).explainer
+    )
     return make(learner)

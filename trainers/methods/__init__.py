@@ -64,6 +64,11 @@ def build_learner(
     config: Config, part_count: int, class_names: tuple[str, ...] = ()
 ) -> "Learner[Any]":
     learner: Learner[Any] = learner_of(config.method)(config, part_count)
+    if chooser := config.chooser:
+        # Late, as it needs torch.
+        from trainers.methods.on_patches import OnPatches
+
+        learner = OnPatches(learner, learner_of(chooser.method)(chooser, part_count))
     learner.class_names = class_names
     learner.add_classes(len(class_names))
     return learner

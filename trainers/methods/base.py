@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from torch import Tensor, nn
 
@@ -38,7 +38,7 @@ class Learner(nn.Module, ABC, Generic[Options]):
     """A method's maths. It knows nothing of loops, checkpoints or logging."""
 
     # Whether `score` reads only the mean of each class's support.
-    averages_support: ClassVar[bool] = False
+    averages_support: bool = False
 
     def __init__(self, config: Options, part_count: int) -> None:
         super().__init__()
@@ -133,6 +133,10 @@ class Learner(nn.Module, ABC, Generic[Options]):
         """
         return None
 
+    def methods(self) -> "list[Learner[Any]]":
+        """The learners whose own code its step runs."""
+        return [self]
+
     def freeze(self, module: nn.Module) -> None:
         """Keeps a module's weights and batch statistics as they are."""
         self.frozen.append(module.requires_grad_(False).eval())
@@ -161,7 +165,7 @@ class EncoderLearner(Learner[Options]):
     def __init__(self, config: Options, part_count: int) -> None:
         super().__init__(config, part_count)
         self.encoder = self.make_encoder(backbone(config))
-        (self.feature_count,) = output_shape(self.encoder, config.image_size)
+        (self.feature_count,) = output_shape(self.encoder, config.input_size)
 
     def make_encoder(self, layers: Backbone) -> nn.Module:
         return layers.encoder()

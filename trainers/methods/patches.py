@@ -6,16 +6,11 @@ import torch
 from torch import Tensor
 
 from trainers.backbones import backbone
+from trainers.config.patches import PATCHES, patch_side
 from trainers.data.views import Views
 from trainers.device.transfer import constant
 from trainers.methods.base import Options
 from trainers.methods.prototypes import PrototypeLearner
-
-PATCHES = 3
-
-
-def patch_side(image_size: int) -> int:
-    return image_size // 3
 
 
 def last_corner(image_size: int) -> int:

@@ -45,9 +45,9 @@ class PrototypeLearner(Learner[Options]):
             self.head = nn.Linear(self.feature_count(), count)
 
     def feature_count(self) -> int:
-        size, was_training = self.config.image_size, self.training
+        size, was_training = self.config.input_size, self.training
         parts = torch.zeros(1, self.part_count, 2)
-        blank = Views(torch.zeros(1, 3, size, size), parts, parts[..., 0].bool())
+        blank = Views(torch.zeros(1, 3, *size), parts, parts[..., 0].bool())
         count: int = self.eval().features(blank).shape[1]
         self.train(was_training)
         return count

@@ -72,7 +72,7 @@ def installed() -> list[Plugin]:
 
 def behind(*configs: Config) -> list[Plugin]:
     """Those that add the methods or the backbones of these."""
-    added = (each for x in configs for each in registry.added_behind(x.method, x.backbone))
+    added = (each for x in configs for each in x.added)
     return [_installed[module] for module in dict.fromkeys(each.plugin for each in added)]
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import trainers
 from trainers import plugins
-from trainers.common import registry
 from trainers.common.files import from_here
 from trainers.config import Config
 from trainers.plugins.importing import original_of
@@ -34,7 +33,7 @@ def _frames(error: BaseException | None) -> list[traceback.FrameSummary]:
 
 
 def _classes(config: Config, here: Path) -> Iterator[str]:
-    for added in registry.added_behind(config.method, config.backbone):
+    for added in config.added:
         # A plugin may pair its config with a learner that it only imports.
         for each in added.classes[::-1]:
             with suppress(OSError, TypeError):

@@ -27,7 +27,7 @@ class Embedder:
         # A plugin's key may only name its encoder, which fine-tuning would make untrue.
         may_keep = not config.unfreezes and is_writable(cache_root())
         if may_keep and (own := learner.embedding_key()) is not None:
-            source = registry.digests_behind(config.method, config.backbone)
+            source = registry.digests_of(config.added)
             method = [config.method, config.revision, source, config.backbone, config.precision]
             self.key = digest([own, method, torch.__version__])
 

@@ -28,7 +28,7 @@ def saved_config(options: Mapping[str, Value]) -> Config:
 def _identifying(config: Config, role: Role) -> dict[str, Value]:
     declared = options_of(type(config))
     # The fingerprint stands for the data set, whose name may be a path.
-    left_out = config.unread() | {"dataset", "test_dataset"}
+    left_out = config.unread() | {"dataset", "test_dataset", "patch_options"}
     left_out |= {
         name for name in declared if getattr(config, name) == declared[name].spec.omitted_at
     }
@@ -41,6 +41,12 @@ def _identifying(config: Config, role: Role) -> dict[str, Value]:
     }
 
 
+def _choosing(chooser: Config) -> object:
+    """In place of patch_options, which has many spellings. A stage's options are in its own id."""
+    own = {} if chooser.choosing_stage() else _identifying(chooser, Role.TRAINING)
+    return [chooser.revision, {x: own[x] for x in own if x not in options_of(Config)}]
+
+
 @dataclass(frozen=True)
 class Trial:
     """One training."""
@@ -50,7 +56,7 @@ class Trial:
 
     @cached_property
     def parent(self) -> "Trial | None":
-        first = self.config.first_stage()
+        first = self.config.stage_before()
         return Trial(first.for_training(), self.fingerprint) if first else None
 
     @property
@@ -65,7 +71,7 @@ class Trial:
     @cached_property
     def plugins(self) -> list[str]:
         """Digests of the users' source that it runs."""
-        return registry.digests_behind(self.config.method, self.config.backbone)
+        return registry.digests_of(self.config.added)
 
     @cached_property
     def id(self) -> str:
@@ -77,6 +83,7 @@ class Trial:
                 "parent": self.parent.id if self.parent else None,
             }
             | ({"plugins": self.plugins} if self.plugins else {})
+            | ({"chooser": _choosing(chooser)} if (chooser := self.config.chooser) else {})
             # Such a trial once trained nothing, and that result must not be taken for this one.
             | ({"trains": True} if self.config.trains_on_a_bare_encoder else {})
         )

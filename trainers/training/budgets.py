@@ -82,6 +82,7 @@ class Budget:
         known = options_of(config_class(show(draft["method"])))
         config = make_config({key: preset[key] for key in preset if key in known} | dict(given))
         config.check_plugins()
+        config.check_patch_options()
         return config
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from trainers.common.registry import added_behind
 from trainers.device.torch_internals import tree_leaves
 from trainers.methods.base import Learner
 
@@ -17,7 +16,7 @@ from trainers.methods.base import Learner
 def _namespaces(learner: Learner[Any]) -> Iterator[tuple[str, Mapping[str, object]]]:
     for path, module in learner.named_modules(prefix="self"):
         yield path, vars(module)
-    for added in added_behind(learner.config.method, learner.config.backbone):
+    for added in learner.config.added:
         for each in added.classes:
             yield each.__name__, vars(each)
             yield each.__module__, getattr(sys.modules.get(each.__module__), "__dict__", {})

@@ -39,14 +39,15 @@ class _NoRoom(Exception):
 def why_not_declared(learner: Learner[Any]) -> str:
     """A plugin must speak for itself: what it inherits was said of other code."""
     config = learner.config
-    if config.method in registry.METHODS and DECLARATION not in vars(type(learner)):
-        return f"the plugin's {type(learner).__name__} does not define {DECLARATION}"
+    for each in learner.methods():
+        if each.config.method in registry.METHODS and DECLARATION not in vars(type(each)):
+            return f"the plugin's {type(each).__name__} does not define {DECLARATION}"
     if added := registry.BACKBONES.get(config.backbone):
         if not (declare := vars(added.classes[0]).get(DECLARATION)):
             return f"the plugin's {added.classes[0].__name__} does not define {DECLARATION}"
         if reason := declare(backbone(config)):
             return str(reason)
-    return learner.why_not_captured() or ""
+    return next(filter(None, (each.why_not_captured() for each in learner.methods())), "")
 
 
 def why_not_tried(learner: Learner[Any], loader: Loader) -> str:
@@ -83,7 +84,7 @@ def _entry(learner: Learner[Any], scene: Scene) -> Entry:
     """One verdict serves every seed, length and rate."""
     config = learner.config
     declared = options_of(type(config))
-    added = registry.added_behind(config.method, config.backbone)
+    added = config.added
     options = {
         # In our own methods, such a number chooses other operations only by being zero.
         name: bool(value) if isinstance(value, float) and not added else value

@@ -231,7 +231,7 @@ class Trainer:
     ) -> tuple[dict[str, list[float]], list[str]]:
         """Its explanations' scores, and the names of their pictures."""
         config = evaluation.config
-        if not config.explains_by:
+        if not config.explanation_kind:
             return {}, []
         # Late, as matplotlib is slow to import and most methods draw nothing.
         from trainers.explain.gallery import gallery

@@ -8,12 +8,12 @@ import torch
 
 from benchmarks.agreement import predictions
 from tests.helpers import CPU, tiny
+from trainers.config.patches import patch_side
 from trainers.contract import new_loop
 from trainers.data.benchmarks.synthetic import TELLING_PARTS
 from trainers.data.episodes import episodes_of
 from trainers.data.loader import Loader
 from trainers.methods.fewxat_agent import learner as agent_learner
-from trainers.methods.patches import patch_side
 from trainers.models import load_model
 from trainers.scoring.accuracy import accuracy as episode_accuracy
 from trainers.scoring.accuracy import count_correct

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from trainers.config import DistanceFreeConfig
+from trainers.config import Config, DistanceFreeConfig
 from trainers.data.episodes import USUAL_WAYS
 from trainers.errors import Inapplicable
 from trainers.options import Role, Value, option
@@ -41,8 +41,8 @@ class BaseClassifierConfig(PretrainingConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnBaseClassifierConfig(DistanceFreeConfig):
-    """For a method that builds on that stage. With `trains = False` it only scores."""
+class PretrainableConfig(Config):
+    """The options of a method that may start from such a stage."""
 
     pretraining: ClassVar[type[PretrainingConfig]] = BaseClassifierConfig
 
@@ -74,18 +74,13 @@ class OnBaseClassifierConfig(DistanceFreeConfig):
         None, "the pretraining's own lr_decay", above=0, most=1, omitted_at=None, affects_pace=False
     )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not (self.pretrain_ratio or self.init or self.holds_trunk or self.trains):
-            raise Inapplicable(f"With pretrain_ratio=0, {self.method} needs weights from init.")
-
     @property
     def pretrains(self) -> bool:
         # The shared stage hands on only its encoder.
         idle = self.encoder_is_fixed and self.pretraining is BaseClassifierConfig
         return bool(self.pretrain_ratio) and not idle
 
-    def first_stage(self) -> PretrainingConfig | None:
+    def first_stage(self) -> Config | None:
         if not self.pretrains:
             return None
         own: dict[str, Value] = {
@@ -105,6 +100,16 @@ class OnBaseClassifierConfig(DistanceFreeConfig):
             idle = {"pretrain_ratio"} if self.pretrain_ratio else set()
             return super().unread() | stepped | idle | {"pretrain_epochs"}
         return super().unread() | (set() if self.schedule == "steps" else stepped)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnBaseClassifierConfig(PretrainableConfig, DistanceFreeConfig):
+    """For a method that builds on that stage. With `trains = False` it only scores."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.pretrain_ratio or self.init or self.holds_trunk or self.trains):
+            raise Inapplicable(f"With pretrain_ratio=0, {self.method} needs weights from init.")
 
 
 @dataclass(frozen=True, kw_only=True)

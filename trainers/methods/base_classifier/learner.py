@@ -65,7 +65,7 @@ class OnBaseClassifier(Learner[Options]):
     def __init__(self, config: Options, part_count: int) -> None:
         super().__init__(config, part_count)
         self.encoder = self.make_encoder(backbone(config))
-        self.feature_count = output_shape(self.encoder, config.image_size)[0]
+        self.feature_count = output_shape(self.encoder, config.input_size)[0]
         if not config.trains:
             self.freeze(self.encoder)
 

@@ -37,7 +37,7 @@ class BDCLearner(Learner[Options]):
         super().__init__(config, part_count)
         layers = backbone(config)
         self.encoder = layers.joined(layers.trunk(), layers.map_head())
-        channels, rows, columns = output_shape(self.encoder, config.image_size)
+        channels, rows, columns = output_shape(self.encoder, config.input_size)
         side = config.bdc_channels or channels
         narrowing = [] if side == channels else [conv_norm(channels, side, 1), nn.ReLU()]
         self.narrow = nn.Sequential(*narrowing)

@@ -35,6 +35,9 @@ class FewXATConfig(AgentConfig):
         recipe: dict[str, Value] = {"optimizer": "adam", "lr": self.agent_lr, "schedule": "cosine"}
         return self.as_stage(AgentConfig, init=None, min_crop=self.agent_min_crop, **recipe)
 
+    def choosing_stage(self) -> AgentConfig | None:
+        return self.first_stage()
+
     def unread(self) -> set[str]:
         trains_densely = self.agent == "dense" and self.reward != "none"
         unread = super().unread() | (set() if self.augments else {"agent_min_crop"})

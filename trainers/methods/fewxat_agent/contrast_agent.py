@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from trainers.config.patches import PATCHES, patch_side
 from trainers.methods.fewxat_agent.config import AgentConfig
 from trainers.methods.fewxat_agent.map_agent import STRIDE, Choices, MapAgent
-from trainers.methods.patches import PATCHES, patch_side
 
 # Colour tells a subject from its ground better than brightness, which shadows change.
 COLOUR_WEIGHT = 2

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from trainers.config.patches import PATCHES
 from trainers.data.views import rotations, warp
 from trainers.device.transfer import constant
-from trainers.methods.patches import PATCHES
 
 ORDERS = tuple(itertools.permutations(range(PATCHES)))
 MAX_ROTATION = math.radians(45)

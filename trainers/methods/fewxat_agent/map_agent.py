@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from trainers.backbones.base import conv_norm
+from trainers.config.patches import PATCHES, patch_side
 from trainers.methods.fewxat_agent.config import AgentConfig
 from trainers.methods.fewxat_agent.walks import Agent, Walk, move, start_corners, strides
-from trainers.methods.patches import PATCHES, last_corner, patch_side
+from trainers.methods.patches import last_corner
 
 # Goals lie this many pixels apart, or more where the map would have over MAX_CELLS a side.
 STRIDE = 4

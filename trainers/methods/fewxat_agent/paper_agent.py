@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from trainers.backbones.base import conv_norm
+from trainers.config.patches import PATCHES, patch_side
 from trainers.methods.fewxat_agent.config import AgentConfig
 from trainers.methods.fewxat_agent.walks import MOVES, Agent, Walk, move, strides
-from trainers.methods.patches import PATCHES, last_corner, patch_side
+from trainers.methods.patches import last_corner
 
 HALVINGS = 4
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from trainers.config.patches import PATCHES, patch_side
 from trainers.methods.fewxat_agent.config import AgentConfig
-from trainers.methods.patches import PATCHES, last_corner, patch_side
+from trainers.methods.patches import last_corner
 
 # Stay, up, down, left, right, as (x, y).
 MOVES = ((0, 0), (0, -1), (0, 1), (-1, 0), (1, 0))

@@ -13,7 +13,9 @@ from trainers.methods.frn_pretraining.config import FRNPretrainingConfig, Recons
 
 
 def cell_encoder(layers: Backbone) -> nn.Module:
-    return layers.joined(layers.trunk(), layers.map_head(), nn.MaxPool2d(2))
+    return layers.joined(
+        layers.trunk(), layers.map_head(), nn.MaxPool2d(2, ceil_mode=layers.strips)
+    )
 
 
 def cells_of(maps: Tensor, config: ReconstructionConfig) -> Tensor:
@@ -44,7 +46,7 @@ class FRNPretraining(Learner[FRNPretrainingConfig]):
     def __init__(self, config: FRNPretrainingConfig, part_count: int) -> None:
         super().__init__(config, part_count)
         self.encoder = cell_encoder(backbone(config))
-        self.map_shape = output_shape(self.encoder, config.image_size)
+        self.map_shape = output_shape(self.encoder, config.input_size)
         self.log_scale = nn.Parameter(torch.zeros(()))
 
     def add_classes(self, count: int) -> None:

@@ -2,12 +2,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from trainers.config import Config
+from trainers.methods.base_classifier.config import PretrainableConfig
 from trainers.methods.comet.config import CometConfig, ConceptConfig
-from trainers.options import Role, Value, option
+from trainers.options import Role, Value, option, redeclared
 
 
 @dataclass(frozen=True, kw_only=True)
-class InCoPoNConfig(ConceptConfig):
+class InCoPoNConfig(ConceptConfig, PretrainableConfig):
     method = "incopon"
     revision = 1
     explains_by = "found parts"
@@ -19,6 +21,7 @@ class InCoPoNConfig(ConceptConfig):
     locator_weight: float = option(
         1.0, "weight of the joint locator's loss", least=0, most=1e6, affects_pace=False
     )
+    pretrain_ratio: float = redeclared(PretrainableConfig, "pretrain_ratio", 0.0)
     detector_ratio: float = option(
         1.0,
         "the detectors' episodes, as a share of train_episodes",
@@ -72,12 +75,16 @@ class InCoPoNConfig(ConceptConfig):
     def for_new_photos(self, marked: bool) -> Self:
         return replace(self, support_parts="annotated" if marked else "detected")
 
-    def first_stage(self) -> CometConfig | None:
-        return None if self.is_joint else self.as_stage(CometConfig)
+    @property
+    def pretrains(self) -> bool:
+        return self.is_joint and super().pretrains
+
+    def first_stage(self) -> Config | None:
+        return super().first_stage() if self.is_joint else self.as_stage(CometConfig)
 
     def unread(self) -> set[str]:
         others = {"detector_ratio", "detector_lr"} if self.is_joint else {"locator_weight"}
-        return super().unread() | others
+        return super().unread() | others | (set() if self.pretrains else {"pretrain_ratio"})
 
 
 CONFIG = InCoPoNConfig

@@ -1,14 +1,15 @@
 """InCoPoN with a locator that trains with the classifier, and needs no marks of any test image."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainers.backbones.base import casting, conv_norm, output_shape
+from trainers.backbones.initial_weights import fill
 from trainers.data.views import Views
-from trainers.methods.base import Embeddings, Episode
+from trainers.methods.base import Embeddings, Episode, Learner
 from trainers.methods.comet.concepts import ConceptEncoder
 from trainers.methods.concepts import Places
 from trainers.methods.incopon.config import InCoPoNConfig
@@ -76,8 +77,12 @@ class JointInCoPoN(WeightedParts):
     def __init__(self, config: InCoPoNConfig, part_count: int) -> None:
         super().__init__(config, part_count)
         self.encoder = ConceptEncoder(config, part_count, whole_image=False)
-        channels, *_ = output_shape(self.encoder.trunks[0], config.image_size)
+        channels, *_ = output_shape(self.encoder.trunks[0], config.input_size)
         self.locator = Locator(channels, part_count)
+
+    def inherit(self, first_stage: Learner[Any]) -> None:
+        for copy in self.backbone_copies():
+            fill(copy, first_stage.get_submodule("encoder").state_dict(), "The first stage")
 
     def _look(self, images: Tensor, cells: Tensor | None = None) -> tuple[Embeddings, Sightings]:
         trunks = self.encoder.trunk_maps(images)

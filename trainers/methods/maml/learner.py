@@ -32,7 +32,7 @@ class MAML(Learner[MAMLConfig]):
     def __init__(self, config: MAMLConfig, part_count: int) -> None:
         super().__init__(config, part_count)
         encoder = backbone(config).encoder()
-        (features,) = output_shape(encoder, config.image_size)
+        (features,) = output_shape(encoder, config.input_size)
         self.network = nn.Sequential(encoder, nn.Linear(features, config.ways))
         # A pretrained trunk keeps the statistics that it came with.
         held = {each for trunk in trunks_in(self) for each in trunk.modules()}

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainers.methods.patches import PATCHES, PatchLearner, last_corner
+from trainers.config.patches import PATCHES
+from trainers.methods.patches import PatchLearner, last_corner
 from trainers.methods.random_patches.config import RandomPatchesConfig
 
 

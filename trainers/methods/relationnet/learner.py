@@ -23,10 +23,10 @@ class RelationNet(Learner[RelationNetConfig]):
     def __init__(self, config: RelationNetConfig, part_count: int) -> None:
         super().__init__(config, part_count)
         self.encoder = backbone(config).map_encoder()
-        channels, side, _ = output_shape(self.encoder, config.image_size)
-        padded = side < LEAST_UNPADDED_SIDE
+        channels, *sides = output_shape(self.encoder, config.input_size)
+        padded = min(sides) < LEAST_UNPADDED_SIDE
         for _ in range(2):
-            side = math.ceil(side / 2) if padded else (side - 2) // 2
+            sides = [math.ceil(side / 2) if padded else (side - 2) // 2 for side in sides]
         self.join = nn.Conv2d(2 * channels, channels, 3, padding=int(padded), bias=False)
         self.relation = nn.Sequential(
             nn.BatchNorm2d(channels),
@@ -36,7 +36,7 @@ class RelationNet(Learner[RelationNetConfig]):
             nn.MaxPool2d(2, ceil_mode=padded),
             nn.ReLU(),
             nn.Flatten(),
-            nn.Linear(channels * side * side, HIDDEN_UNITS),
+            nn.Linear(channels * math.prod(sides), HIDDEN_UNITS),
             nn.ReLU(),
             nn.Linear(HIDDEN_UNITS, 1),
         )

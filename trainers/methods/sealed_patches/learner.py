@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from trainers.backbones.tokens import Tokens
+from trainers.config.patches import PATCHES
 from trainers.data.views import Views
 from trainers.methods.frozen import FrozenLearner, regions, summary
-from trainers.methods.patches import PATCHES
 from trainers.methods.sealed_patches.config import SealedPatchesConfig
 
 # Of the photo's area, for all three.
