@@ -34,7 +34,8 @@ FORMAT_KEY = "bundle_format"
 MOST_BYTES = 100_000_000
 TOO_LARGE = f"over {MOST_BYTES // 10**6} MB, the limit for a bundle."
 PROVENANCE = (
-    *("budget", "data_fingerprint", "first_stage_trial_id", "plugin_source", "hardware"),
+    *("budget", "data_fingerprint", "plugin_source", "hardware"),
+    *("first_stage_trial_id", "teacher_trial_id"),
     *("resumed", "step_mode", "nondeterministic", COMMIT_TAG, DIRTY_TAG),
 )
 

@@ -136,7 +136,7 @@ class Driver:
             elif event.point is None:
                 if event.error:
                     outbox.post(lambda: self.transfers.record_failed_redo(trial, again.staging))
-                outbox.post(lambda: again.settle(trial.chain[0].id))
+                outbox.post(lambda: again.settle(trial.id))
 
         try:
             with progress.live:

@@ -10,7 +10,7 @@ from orchestrator.runners.jobs import Job
 from trainers.common.words import counted, say
 from trainers.config import Config
 from trainers.errors import Refusal
-from trainers.storage.identity import Evaluation
+from trainers.storage.identity import Evaluation, families
 from trainers.storage.trial_folders import Storage
 from trainers.training.pace import Pace, cost_key
 
@@ -62,6 +62,7 @@ class Forecast:
         """Wall time, were only these run."""
         waiting = {e.id for e in self.backlog.to_score} | {t.id for t in self.backlog.to_train}
         evaluations = [each for each in evaluations if each.id in waiting]
+        family = families(each.trial for each in evaluations)
         jobs: dict[str, dict[str, float]] = {"no": {}, "yes": {}}
 
         def add(root: str, config: Config, training: bool) -> None:
@@ -70,9 +71,9 @@ class Forecast:
             jobs[config.timed][root] = jobs[config.timed].get(root, 0) + seconds
 
         for trial in (each for each in trials_of(evaluations) if each.id in waiting):
-            add(trial.chain[0].id, trial.config, training=True)
+            add(family[trial.id], trial.config, training=True)
         for each in evaluations:
-            add(each.trial.chain[0].id, each.config, training=False)
+            add(family[each.trial.id], each.config, training=False)
         shares = {"no": self.allotment, "yes": self.allotment.whole_node()}
         return sum(
             max([sum(work.values()) / shares[timed].at_once(), *work.values()])

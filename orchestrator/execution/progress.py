@@ -10,7 +10,7 @@ from rich.text import Text
 
 from orchestrator.compute.deadlines import Limits
 from trainers.common.words import counted, duration
-from trainers.storage.identity import Trial
+from trainers.storage.identity import Trial, families
 
 SECONDS_BETWEEN_LOG_LINES = 30
 MAX_RUNNING_SHOWN = 8
@@ -33,6 +33,7 @@ class Progress:
         self.limits = limits
         self.open = {trial.id: trial for trial in trials}
         self.trials = dict(self.open)
+        self.family_of = families(self.trials.values())
         self.names = names
         self.console = console
         self.failed = 0
@@ -89,12 +90,12 @@ class Progress:
         if not paces:
             return None
         every_pace = [pace for each in paces.values() for pace in each]
-        by_first_stage: dict[str, float] = defaultdict(float)
+        by_family: dict[str, float] = defaultdict(float)
         for trial in self.open.values():
             steps = trial.config.steps - (self.seen[trial.id].step if trial.id in self.seen else 0)
             known = paces.get(kind(trial), every_pace)
-            by_first_stage[trial.chain[0].id] += steps * sum(known) / len(known)
-        work = list(by_first_stage.values())
+            by_family[self.family_of[trial.id]] += steps * sum(known) / len(known)
+        work = list(by_family.values())
         return max([sum(work) / self.most_at_once, *work])
 
     def _log(self, line: str) -> None:

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from orchestrator.execution.backlog import Backlog
 from orchestrator.execution.transfers import Transfers
 from orchestrator.planning.plan import trials_of
-from trainers.storage.identity import Evaluation, Trial
+from trainers.storage.identity import Evaluation, Trial, families
 
 
 @dataclass
 class _Family:
-    """The stale trials on one first stage, which are replaced together."""
+    """The stale trials that shared stages link, which are replaced together."""
 
     trials: list[Trial]
     evaluations: list[Evaluation]
@@ -27,13 +27,14 @@ class Replacements:
     def __init__(self, backlog: Backlog, transfers: Transfers) -> None:
         self.transfers, self.tracker = transfers, transfers.tracker
         self.storage, self.staging = transfers.storage, transfers.storage.staging
-        families: dict[str, _Family] = defaultdict(lambda: _Family([], []))
+        self.family_of = families(backlog.stale)
+        found: dict[str, _Family] = defaultdict(lambda: _Family([], []))
         stale = {trial.id for trial in backlog.stale}
         for trial in backlog.stale:
-            families[trial.chain[0].id].trials.append(trial)
+            found[self.family_of[trial.id]].trials.append(trial)
         for each in (each for each in backlog.to_score if each.trial.id in stale):
-            families[each.trial.chain[0].id].evaluations.append(each)
-        self.families = {key: x for key, x in families.items() if any(map(self._ended, x.trials))}
+            found[self.family_of[each.trial.id]].evaluations.append(each)
+        self.families = {key: x for key, x in found.items() if any(map(self._ended, x.trials))}
         self.staged = {trial.id for each in self.families.values() for trial in each.trials}
         self.unfinished = [trial for trial in backlog.stale if trial.id not in self.staged]
 
@@ -61,9 +62,9 @@ class Replacements:
                     self.transfers.record_training(trial)
                 self.tracker.note_redo(trial, wanted=True)
 
-    def settle(self, first_stage: str, failed: Collection[str] = ()) -> None:
-        """Swaps a family in if it is whole. If what has an old result has failed, that stays."""
-        family = self.families.get(first_stage)
+    def settle(self, trial_id: str, failed: Collection[str] = ()) -> None:
+        """Swaps its family in if it is whole. If what has an old result has failed, that stays."""
+        family = self.families.get(self.family_of[trial_id])
         if family is None or family.settled:
             return
         lacking = [each for each in family.evaluations if not self.staging.evaluation(each)]
@@ -78,8 +79,8 @@ class Replacements:
 
     def end(self, failed: Collection[str]) -> None:
         """Once no worker or runner looks at the staging folder any more."""
-        for first_stage, family in self.families.items():
-            self.settle(first_stage, failed)
+        for key, family in self.families.items():
+            self.settle(key, failed)
             for trial in trials_of(family.evaluations) if family.settled else ():
                 self.staging.forget(trial)
 

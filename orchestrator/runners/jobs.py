@@ -3,7 +3,6 @@
 import math
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from trainers import plugins
 from trainers.common.commits import Commit
 from trainers.methods import make_config
 from trainers.options import Value
-from trainers.storage.identity import Evaluation
+from trainers.storage.identity import Evaluation, families
 from trainers.storage.records import Point
 from trainers.storage.trial_folders import Storage
 
@@ -101,8 +100,8 @@ class Event:
         return first_line + (f"\n  To debug it: {self.command}" if self.command else "")
 
 
-def group_jobs(evaluations: Iterable[Evaluation], like: Job) -> list[Job]:
-    groups = defaultdict(list)
+def group_jobs(evaluations: list[Evaluation], like: Job) -> list[Job]:
+    groups, family = defaultdict(list), families(each.trial for each in evaluations)
     for evaluation in evaluations:
-        groups[evaluation.trial.chain[0].id].append(evaluation)
+        groups[family[evaluation.trial.id]].append(evaluation)
     return [replace(like, evaluations=group) for group in groups.values()]

@@ -50,6 +50,7 @@ DESCRIPTIONS = {
 DEFAULT_FILE = "mlflow.db"
 TRIAL_TAG = "trial_id"
 FIRST_STAGE_TAG = "first_stage_trial_id"
+TEACHER_TAG = "teacher_trial_id"
 PLUGIN_TAG = "plugin_source"
 TRAINED_TAG = "trained"
 ERROR_TAG = "error"
@@ -93,8 +94,12 @@ def evaluations_in(run: Run) -> Iterator[EvaluationRecord]:
 def with_earlier_stages(trials: Iterable[str], runs: Mapping[str, Run]) -> set[str]:
     """Of trial ids. `runs` are by trial id too."""
     found = set(trials)
-    before = {key: run.data.tags.get(FIRST_STAGE_TAG, key) for key, run in runs.items()}
-    while earlier := {before.get(each, each) for each in found} - found:
+    before = [
+        (key, run.data.tags.get(tag, key))
+        for key, run in runs.items()
+        for tag in (FIRST_STAGE_TAG, TEACHER_TAG)
+    ]
+    while earlier := {stage for key, stage in before if key in found} - found:
         found |= earlier
     return found
 

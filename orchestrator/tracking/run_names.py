@@ -61,7 +61,7 @@ def is_ours_to_rename(tags: Mapping[str, str], trial: Trial, budget: str) -> boo
 
 
 def _as_a_stage(stage: Trial, of: str) -> str:
-    return f"Stage {len(stage.chain)} of {of}" if stage.parent else f"First stage of {of}"
+    return f"Stage {len(stage.chain)} of {of}" if stage.chain[1:] else f"First stage of {of}"
 
 
 def chain_labels(trial: Trial, label: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from trainers.config.encoder import DEFAULT_ENCODER, TIMM, BackboneName, Encoder
 from trainers.config.episodes import FOLLOWING, OF_TRAINING, EpisodeOptions
 from trainers.config.patches import (
     PATCHES,
-    WHOLE_IMAGE,
+    PLAIN,
     PatchOptions,
     chooser_of,
     moves_the_patches,
@@ -119,8 +119,9 @@ class Config(PatchOptions, AugmentationOptions, OptimiserOptions, EpisodeOptions
             )
         if self.from_timm and not self.takes_pretrained:
             raise Inapplicable(f"{self.method} takes no {TIMM} backbone.")
-        if self.on_patches and (self.explains_by or self.needs_parts or self.fitted_as):
-            raise Inapplicable(f"{self.method} has its own way of looking. Leave patches out.")
+        if self.explains_by or self.needs_parts or self.fitted_as:
+            for name in (x for x in ("patches", "teacher") if getattr(self, x) != PLAIN[x]):
+                raise Inapplicable(f"{self.method} has its own way of looking. Leave {name} out.")
         _ = self.chooser  # Making it checks patch_options.
         if self.test_classes == "all" and not self.classifies and self.learns_from_classes:
             raise Inapplicable(
@@ -131,7 +132,8 @@ class Config(PatchOptions, AugmentationOptions, OptimiserOptions, EpisodeOptions
     @classmethod
     def is_unpublished(cls, options: Mapping[str, Value]) -> bool:
         """Whether stored options make it another method than its paper's, in any way."""
-        return options.get("patches", WHOLE_IMAGE) != WHOLE_IMAGE or cls.is_variant(options)
+        added = any(options.get(name, PLAIN[name]) != PLAIN[name] for name in PLAIN)
+        return added or cls.is_variant(options)
 
     @property
     def chooser(self) -> "Config | None":
@@ -238,8 +240,8 @@ class Config(PatchOptions, AugmentationOptions, OptimiserOptions, EpisodeOptions
     @property
     def every_stage(self) -> "list[Config]":
         """Every stage up to this one, in the order in which they train."""
-        first = self.stage_before()
-        return [*(first.for_training().every_stage if first else []), self]
+        before = filter(None, (self.stage_before(), self.teacher_stage()))
+        return [*(x for each in before for x in each.for_training().every_stage), self]
 
     @property
     def awaits_epoch_images(self) -> bool:
@@ -295,6 +297,8 @@ class Config(PatchOptions, AugmentationOptions, OptimiserOptions, EpisodeOptions
     def stage_before(self) -> "Config | None":
         """As `first_stage`, with the stage that learns the patches ahead of all the others."""
         first, chooser = self.first_stage(), self.chooser
+        if first and first.teacher != self.teacher:
+            first = replace(first, teacher=self.teacher)
         if not chooser:
             return first
         if not first:
@@ -302,8 +306,14 @@ class Config(PatchOptions, AugmentationOptions, OptimiserOptions, EpisodeOptions
         behind: Config = on_the_same_patches(first, chooser, options_of(Config))
         return behind
 
+    def teacher_stage(self) -> Self | None:
+        """The whole-image stage that teaches this one."""
+        taught = self.teacher == "yes" and self.steps and not self.first_stage()
+        return replace(self, **PLAIN) if taught else None
+
     def unread(self) -> set[str]:
         unread = set(options_of(EpisodeOptions)) if self.classifies else set()
+        unread |= set() if self.trains else {"teacher"}
         unread |= set() if self.classifies and self.trains else {"epochs", "batch_size"}
         unread |= set() if self.timed == "yes" else {"other_load"}
         return super().unread() | unread | {"recipe"}
@@ -319,7 +329,8 @@ class Config(PatchOptions, AugmentationOptions, OptimiserOptions, EpisodeOptions
         """Options that are in this stage's id, but have no weight to act on."""
         if self.steps:
             return {"lr"} if self.trains_trunk_alone else set()
-        return {*options_of(OptimiserOptions), *options_of(AugmentationOptions), *OF_TRAINING}
+        of_steps = {*options_of(OptimiserOptions), *options_of(AugmentationOptions), "teacher"}
+        return of_steps | OF_TRAINING
 
     def depends_on(self, name: str) -> bool:
         """Whether it reads that option, and another value of it could give another result."""

@@ -1,4 +1,4 @@
-"""The options that put three patches in front of any classifier.
+"""The options that put three patches in front of any classifier, and a teacher beside it.
 
 The *chooser* is the method that `patches` names. Only its way of placing patches is used.
 """
@@ -6,7 +6,7 @@ The *chooser* is the method that `patches` names. Only its way of placing patche
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from trainers.common import registry
 from trainers.config.declarations import Declarations
@@ -15,10 +15,11 @@ from trainers.options import Role, option, options_of, show, split_pairs
 
 WHOLE_IMAGE = "none"
 PATCHES = 3
+PLAIN: dict[str, Any] = {"patches": WHOLE_IMAGE, "patch_options": None, "teacher": "no"}
 # They say which images the patches are cut from, or which trial this is.
 OF_BOTH = {
     *("task", "dataset", "seed", "timed", "backbone", "image_size", "view", "resampling"),
-    *("patches", "patch_options"),
+    *("patches", "patch_options", "teacher"),
 }
 # A value may have commas of its own, as milestones does.
 BETWEEN_PAIRS = re.compile(r"[\s,]+(?=\w+\s*=)")
@@ -42,6 +43,11 @@ class PatchOptions(Declarations):
         omitted_at=None,
         searchable=False,
         takes_list=True,
+    )
+    teacher: Literal["no", "yes"] = option(
+        "no",
+        "its first stage also learns from the same stage on the whole image",
+        omitted_at="no",
     )
 
     @property
@@ -71,7 +77,7 @@ def _usual(chooser: type, classifier: PatchOptions, shared: Collection[str]) -> 
     """The chooser's options where patch_options is silent."""
     defaults = {name: declared.default for name, declared in options_of(chooser).items()}
     followed = {name: getattr(classifier, name) for name in shared}
-    return defaults | followed | {"patches": WHOLE_IMAGE, "patch_options": None}
+    return defaults | followed | PLAIN
 
 
 def chooser_of(classifier: PatchOptions, shared: Collection[str]) -> Any:

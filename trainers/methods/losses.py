@@ -1,10 +1,26 @@
 """Taking an episode apart, and the loss that most methods end in."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from trainers.config import Config
+
+_logits: ContextVar[list[Tensor] | None] = ContextVar("logits", default=None)
+
+
+@contextmanager
+def labelled_logits() -> Iterator[list[Tensor]]:
+    """Collects those that `cross_entropy` is given, so that any method can teach or be taught."""
+    token = _logits.set(seen := list[Tensor]())
+    try:
+        yield seen
+    finally:
+        _logits.reset(token)
 
 
 def class_labels(ways: int, total: int, device: torch.device) -> Tensor:
@@ -22,6 +38,8 @@ def cross_entropy(
     logits: Tensor, labels: Tensor | None = None, smoothing: float = 0.0
 ) -> dict[str, Tensor]:
     """Loss and accuracy of [episodes, n, classes]. Without labels, images come class by class."""
+    if (seen := _logits.get()) is not None:
+        seen.append(logits)
     if labels is None:
         labels = class_labels(logits.shape[2], logits.shape[1], logits.device)
     labels = labels.expand(len(logits), -1)

@@ -1,6 +1,6 @@
 """Content-addressed ids: the same work has the same name in every sweep."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -59,10 +59,16 @@ class Trial:
         first = self.config.stage_before()
         return Trial(first.for_training(), self.fingerprint) if first else None
 
+    @cached_property
+    def teacher(self) -> "Trial | None":
+        stage = self.config.teacher_stage()
+        return Trial(stage, self.fingerprint) if stage else None
+
     @property
     def chain(self) -> list["Trial"]:
         """Every stage up to this one, in the order in which they train."""
-        return [*(self.parent.chain if self.parent else []), self]
+        before = filter(None, (self.parent, self.teacher))
+        return [*(stage for each in before for stage in each.chain), self]
 
     @cached_property
     def chain_ids(self) -> set[str]:
@@ -84,9 +90,26 @@ class Trial:
             }
             | ({"plugins": self.plugins} if self.plugins else {})
             | ({"chooser": _choosing(chooser)} if (chooser := self.config.chooser) else {})
+            | ({"teacher": self.teacher.id} if self.teacher else {})
             # Such a trial once trained nothing, and that result must not be taken for this one.
             | ({"trains": True} if self.config.trains_on_a_bare_encoder else {})
         )
+
+
+def families(trials: Iterable[Trial]) -> dict[str, str]:
+    """By the id of each stage: one id for all the trials that are linked by shared stages."""
+    heads: dict[str, str] = {}
+
+    def head(key: str) -> str:
+        while heads.setdefault(key, key) != key:
+            key = heads[key]
+        return key
+
+    for trial in trials:
+        first, *later = (stage.id for stage in trial.chain)
+        for key in (first, *later):
+            heads[head(key)] = head(first)
+    return {key: head(key) for key in heads}
 
 
 @dataclass(frozen=True)

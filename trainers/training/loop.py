@@ -73,7 +73,14 @@ class Loop:
         """For a few updates that are timed or checked, and never saved."""
         torch.manual_seed(config.seed)
         learner = build_learner(config, len(catalog.part_names), catalog.training_classes(config))
-        return cls(place(learner, device).train(), Loader(catalog, config, device), Path())
+        loop = cls(place(learner, device).train(), Loader(catalog, config, device), Path())
+        if stage := config.teacher_stage():
+            loop.learn_from(build_learner(stage, learner.part_count, learner.class_names))
+        return loop
+
+    def learn_from(self, teacher: Learner[Any]) -> None:
+        """It stays in training mode, as its statistics are then those of the augmented batch."""
+        self.updater.teacher = place(teacher, self.loader.device).train()
 
     @cached_property
     def updater(self) -> Updater:

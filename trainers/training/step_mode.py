@@ -39,6 +39,8 @@ class _NoRoom(Exception):
 def why_not_declared(learner: Learner[Any]) -> str:
     """A plugin must speak for itself: what it inherits was said of other code."""
     config = learner.config
+    if config.teacher_stage():
+        return "a rehearsal has no teacher"
     for each in learner.methods():
         if each.config.method in registry.METHODS and DECLARATION not in vars(type(each)):
             return f"the plugin's {type(each).__name__} does not define {DECLARATION}"

@@ -119,8 +119,8 @@ class Trainer:
     def train(self, trial: Trial) -> TrainingRecord:
         if record := self.storage.training(trial):
             return record
-        if trial.parent:
-            self.train(trial.parent)
+        for earlier in filter(None, (trial.parent, trial.teacher)):
+            self.train(earlier)
         with self.storage.lock(trial):
             # Whoever held the lock may have finished it.
             return self.storage.training(trial) or self._train(trial)
@@ -158,6 +158,8 @@ class Trainer:
         learner.preprocessing, learner.part_names = loader.preprocessing, catalog.part_names
         checkpoint = self.storage.checkpoint(trial)
         loop = Loop(self._placed(learner), loader, checkpoint, self.storage.files, self.debugging)
+        if trial.teacher:
+            loop.learn_from(self._model(trial.teacher, trial.teacher.config))
 
         def report(point: Point) -> None:
             # So that a trial which never ends has its cost on record too.

@@ -17,6 +17,7 @@ from trainers.device.determinism import deterministic, refused_operation
 from trainers.device.graphs import WARM_UPS, Graphs, Inputs, NotCapturable, Terms
 from trainers.methods.base import Episode, Learner
 from trainers.training.optimiser import optimiser_for, set_rate
+from trainers.training.teacher import taught_losses
 
 # Updates: one to count its held-out draws, the warm-ups, and the one that is captured.
 UNTIL_REPLAYED = 1 + WARM_UPS + 1
@@ -73,6 +74,7 @@ class Updater:
         self.learner, self.images = learner, images
         self.optimiser = optimiser_for(learner, images.device)
         self.graphs: Graphs | None = None
+        self.teacher: Learner[Any] | None = None
         self.nondeterministic = ""
         # How often a draw's losses ask for held-out images. None until one has run.
         self._held_out_count: int | None = None
@@ -148,7 +150,8 @@ class Updater:
             # Graphs need the gradients to keep their addresses.
             self.optimiser.zero_grad(set_to_none=self.graphs is None)
         episode = Episode(prepared(base, "base", mirrored, config), held_out_views)
-        terms = self.learner.losses(episode)
+        learner, teacher = self.learner, self.teacher
+        terms = taught_losses(learner, teacher, episode) if teacher else learner.losses(episode)
         (terms["loss"] / share.of).backward()
         if share.last:
             self.optimiser.step()

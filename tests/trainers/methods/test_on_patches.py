@@ -220,6 +220,7 @@ def test_patch_options_without_patches_are_refused():
 
 
 @pytest.mark.parametrize("method", sorted(LOOK_FOR_THEMSELVES))
-def test_a_method_that_looks_for_itself_takes_no_patches(method):
-    with pytest.raises(Inapplicable, match="Leave patches out"):
-        config_of(method)(patches="centre_patches")
+def test_a_method_that_looks_for_itself_takes_no_patches_and_no_teacher(method):
+    for name, value in ("patches", "centre_patches"), ("teacher", "yes"):
+        with pytest.raises(Inapplicable, match=f"Leave {name} out"):
+            config_of(method)(**{name: value})
