@@ -55,6 +55,8 @@ quick:
     # On the other data sets, it validates no better than the default.
     - when: {method: [centre_patches], backbone: [conv4], dataset: [cub]}
       options: {logit_scale: 0.005}
+    - when: {method: [protonet], patches: [centre_patches], backbone: [conv4], dataset: [cub]}
+      options: {logit_scale: 0.005}
 
 paper:
   seeds: 3

@@ -28,7 +28,7 @@ from trainers.storage.tensor_files import from_bytes, to_bytes
 
 # 2 added class_names and preprocessing. 3 added to preprocessing, and a fitted model's examples.
 # 4 added the revision, the plugins and a fitted model's boundary, and took out its photos.
-# 5 added the plugins' source, and the user's commit.
+# 5 added the plugins' source, the user's commit and the chooser's revision.
 MODEL_FORMAT = 5
 
 
@@ -51,6 +51,7 @@ def model_bytes(
         "format": MODEL_FORMAT,
         "options": learner.config.values(),
         "revision": learner.config.revision,
+        "chooser_revision": chooser.revision if (chooser := learner.config.chooser) else None,
         "plugins": {
             each.plugin: {
                 "meaning": each.meaning,
@@ -157,12 +158,16 @@ def extract_plugins(path: Path, folder: Path) -> list[str]:
 def _require_its_code(content: dict[str, Any], name: object) -> None:
     """Other code could give other answers from the same weights."""
     _require_its_plugins(content, name)
-    method = config_class(content["options"]["method"])
-    if (revision := content["revision"]) not in (None, method.revision, *method.earlier_revisions):
-        raise Refusal(
-            f"{name} was trained by revision {revision} of {method.method}, and this code has "
-            f"revision {method.revision}. Open it with the code that saved it, or train it again."
-        )
+    for option, key in ("method", "revision"), ("patches", "chooser_revision"):
+        if (revision := content[key]) is None:
+            continue
+        method = config_class(content["options"][option])
+        if revision not in (method.revision, *method.earlier_revisions):
+            raise Refusal(
+                f"{name} was trained by revision {revision} of {method.method}, and this code has "
+                f"revision {method.revision}. Open it with the code that saved it, or train it "
+                "again."
+            )
 
 
 def _upgraded(content: dict[str, Any]) -> dict[str, Any]:
@@ -172,6 +177,7 @@ def _upgraded(content: dict[str, Any]) -> dict[str, Any]:
         "preprocessing": asdict(Preprocessing.of(options["image_size"])),
         # Shipped methods began at 1. A plugin's model runs whichever source is loaded.
         "revision": None if options["method"] in registry.METHODS else 1,
+        "chooser_revision": None,
         "plugins": {},
         "commit": {},
     }

@@ -208,7 +208,7 @@ class Predictor:
             able = methods_that(lambda x: bool(x.explains_by) and not x.is_control)
             raise Refusal(
                 f"{self.learner.config.method} has no explanations. Leave out --explain, or use a "
-                f"model from fit, or of {listed(able, 'or')}."
+                f"model from fit, one trained with patches, or one of {listed(able, 'or')}."
             )
 
     def threshold(self, rate: float, decide_from: str | None = None) -> float:

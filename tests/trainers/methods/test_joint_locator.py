@@ -43,6 +43,27 @@ def test_the_classifier_moves_the_places_but_not_visibility(tmp_path):
     assert not loop.learner.locator.nowhere.weight.grad.any()
 
 
+def test_a_pretraining_fills_every_parts_block_and_the_shares_stay_exact(tmp_path):
+    config = tiny("incopon", locator="joint", pretrain_ratio=1)
+    shared = Evaluation(tiny("meta_baseline", rotation=15), "data").trial.parent
+    assert Evaluation(config, "data").trial.parent.id == shared.id
+
+    pretraining, loop = new_loop(config.first_stage(), tmp_path), new_loop(config, tmp_path)
+    pretraining.advance()
+    (learner := loop.learner).inherit(pretraining.learner)
+    for copy in learner.backbone_copies():
+        pairs = zip(copy.parameters(), pretraining.learner.encoder.parameters(), strict=True)
+        assert all(torch.equal(*pair) for pair in pairs)
+    loop.advance()
+    support, queries = learner.eval().embed(loop.loader.test_views(torch.arange(4).numpy()))
+    episode = support.unflatten(0, (1, 2, 2)), queries[None]
+    torch.testing.assert_close(learner.concept_logits(*episode).sum(dim=2), learner.score(*episode))
+
+
+def test_the_detectors_take_no_pretraining():
+    assert not tiny("incopon", pretrain_ratio=1).reads("pretrain_ratio")
+
+
 def test_each_locator_reads_only_its_own_options():
     def evaluation(**options):
         return Evaluation(tiny("incopon", **options), "data")

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from tests.helpers import ROOT, tiny
+from tests.encoders import RESNET, VIT
+from tests.helpers import ROOT, tiny, write_own
 from trainers import contract, plugins
 from trainers.common.registry import config_of, shipped_methods
 from trainers.config.patches import patch_side
@@ -14,7 +15,8 @@ from trainers.data.benchmarks.synthetic import IMAGES_A_CLASS, Synthetic
 from trainers.errors import Inapplicable, Refusal
 from trainers.explain.regions import squares
 from trainers.methods import require_read
-from trainers.models import load_model
+from trainers.models import load_model, save_model
+from trainers.predictor import Predictor
 from trainers.scoring.accuracy import scoring
 from trainers.storage.identity import Evaluation
 from trainers.storage.trial_folders import Storage
@@ -96,6 +98,29 @@ def test_plain_classification_sees_only_the_patches(tmp_path):
         learner.classify(replace(views, images=views.images * x)) for x in (inside, ~inside)
     )
     assert torch.equal(kept, learner.classify(views)) and not torch.equal(kept, removed)
+
+
+@pytest.mark.parametrize("name", [RESNET, VIT])
+def test_a_pretrained_encoder_decides_from_its_patches_alone(name, weights, tmp_path):
+    config = tiny("simpleshot", patches="centre_patches", backbone=f"timm:{name}", image_size=96)
+    assert_decides_from_its_patches_alone(config, tmp_path)
+
+
+def test_a_saved_pair_explains_new_photos_until_its_chooser_changes(tmp_path, monkeypatch):
+    learner = contract.new_loop(tiny("feat", patches="fewxat"), tmp_path).learner
+    save_model(model := tmp_path / "model.pt", learner, CATALOG.part_names)
+    photos = write_own(tmp_path / "photos", ["a", "b"], 2, 0)
+    answers = Predictor(model, photos).predict(photos / "a", explain=tmp_path / "why")
+    assert len(answers) == len(list((tmp_path / "why").glob("*.png"))) == 2
+
+    monkeypatch.setattr(config_of("fewxat"), "revision", 99)
+    with pytest.raises(Refusal, match="of fewxat, and this code has revision 99"):
+        load_model(model)
+
+
+def test_a_tuned_control_keeps_its_setting_as_a_pair():
+    cases = {"method": "centre_patches"}, {"patches": "centre_patches"}
+    assert [load_budget("quick").resolve(each).logit_scale for each in cases] == [0.005, 0.005]
 
 
 LEARNT_CORNERS = """
