@@ -97,6 +97,8 @@ def test_a_planted_change_to_a_loss_is_caught(synthetic, tmp_path, monkeypatch):
 def other_values(declared, value):
     if choices := [each for each in get_args(declared.kind) if isinstance(each, str)]:
         return [each for each in reversed(choices) if each not in (value, "auto")]
+    if declared.name == "patches":
+        return ["centre_patches"]
     if declared.spec.takes_list:
         return ["0.3"]
     whole = int in (declared.kind, *get_args(declared.kind))
