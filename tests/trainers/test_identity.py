@@ -46,9 +46,14 @@ def test_each_option_reaches_the_ids_that_its_role_says(method):
     usual = evaluation(method)
     for name, declared in options_of(config_class(method)).items():
         # Their values are no numbers, or they count only with others. Each has a test of its own.
-        if name in ("init", "milestones", "test_dataset") or (
-            name.endswith("_ways") and usual.config.has_fixed_ways
-        ):
+        if name in (
+            "init",
+            "milestones",
+            "test_dataset",
+            "patches",
+            "patch_options",
+            "teacher",
+        ) or (name.endswith("_ways") and usual.config.has_fixed_ways):
             continue
         if name == "dataset" or (value := another_value(declared)) == declared.default:
             continue
