@@ -225,7 +225,7 @@ def resolve_grid(
             ranges = {} if line.trials == 0 else _open_ranges(ranges, line, given, fixed, budget)
             try:
                 config, reached = budget.resolve(given), reach(budget, given, ranges)
-                if undone and config.is_variant(config.values()):
+                if undone and config.is_unpublished(config.values()):
                     raise Inapplicable(f"With {undone}, it is no longer the published method.")
             except Inapplicable as refusal:
                 refused.append(RefusedCell(row, column, given, refusal, optional=bool(undone)))

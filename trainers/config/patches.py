@@ -19,7 +19,7 @@ PLAIN: dict[str, Any] = {"patches": WHOLE_IMAGE, "patch_options": None, "teacher
 # They say which images the patches are cut from, or which trial this is.
 OF_BOTH = {
     *("task", "dataset", "seed", "timed", "backbone", "image_size", "view", "resampling"),
-    *("patches", "patch_options", "teacher"),
+    *PLAIN,
 }
 # A value may have commas of its own, as milestones does.
 BETWEEN_PAIRS = re.compile(r"[\s,]+(?=\w+\s*=)")

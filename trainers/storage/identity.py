@@ -65,10 +65,13 @@ class Trial:
         return Trial(stage, self.fingerprint) if stage else None
 
     @property
+    def builds_on(self) -> list["Trial"]:
+        return list(filter(None, (self.parent, self.teacher)))
+
+    @property
     def chain(self) -> list["Trial"]:
         """Every stage up to this one, in the order in which they train."""
-        before = filter(None, (self.parent, self.teacher))
-        return [*(stage for each in before for stage in each.chain), self]
+        return [*(stage for each in self.builds_on for stage in each.chain), self]
 
     @cached_property
     def chain_ids(self) -> set[str]:
@@ -106,9 +109,9 @@ def families(trials: Iterable[Trial]) -> dict[str, str]:
         return key
 
     for trial in trials:
-        first, *later = (stage.id for stage in trial.chain)
-        for key in (first, *later):
-            heads[head(key)] = head(first)
+        chain = trial.chain
+        for stage in chain:
+            heads[head(stage.id)] = head(chain[0].id)
     return {key: head(key) for key in heads}
 
 

@@ -29,6 +29,7 @@ def taught_losses(
 ) -> dict[str, Tensor]:
     """The learner's own, and how far its softened answers lie from the teacher's."""
     with torch.no_grad():
+        # A method with inner steps turns gradients on again.
         taught = _losses_and_logits(teacher, episode)[1].detach()
     terms, logits = _losses_and_logits(learner, episode)
     own, wanted = (F.log_softmax(each / TEMPERATURE, dim=-1) for each in (logits, taught))

@@ -119,7 +119,7 @@ class Trainer:
     def train(self, trial: Trial) -> TrainingRecord:
         if record := self.storage.training(trial):
             return record
-        for earlier in filter(None, (trial.parent, trial.teacher)):
+        for earlier in trial.builds_on:
             self.train(earlier)
         with self.storage.lock(trial):
             # Whoever held the lock may have finished it.
