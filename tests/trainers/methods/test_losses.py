@@ -129,3 +129,23 @@ def test_concept_backbones_share_what_they_say(kind, trunks, heads):
     encoder = build_learner(tiny("comet", concept_backbone=kind, image_size=84), 3).encoder
     assert (len(encoder.trunks), len(encoder.heads)) == (trunks, heads)
     assert [each.shape for each in encoder(torch.rand(2, 3, 84, 84))] == [(2, 10, 10, 8)] * 4
+
+
+def test_a_pooled_concept_is_the_peak_of_four_cells():
+    plain, pooled = (
+        build_learner(tiny("incopon", pool_concepts=pools, image_size=84), 3).eval()
+        for pools in ("no", "yes")
+    )
+    pooled.load_state_dict(plain.state_dict())
+    images = torch.rand(2, 3, 84, 84)
+    (fine, _), (coarse, logits) = plain.detect(images), pooled.detect(images)
+
+    assert torch.equal(coarse[1], fine[1].reshape(2, 5, 2, 5, 2, 8).amax(dim=(2, 4)))
+    assert logits.shape == (2, 3, 25)
+
+
+def test_the_detectors_encoder_pools_as_they_do_and_the_joint_locator_never():
+    assert tiny("incopon", pool_concepts="yes").first_stage().pool_concepts == "yes"
+    joint = tiny("incopon", locator="joint", pool_concepts="yes")
+    assert joint == tiny("incopon", locator="joint")
+    assert not joint.reads("pool_concepts")

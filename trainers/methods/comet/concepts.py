@@ -19,6 +19,8 @@ class ConceptEncoder(nn.Module):
         self.concepts = part_count + whole_image
         self.channels = layers.channels
         self.in_bfloat16 = layers.in_bfloat16
+        pools = config.pool_concepts == "yes"
+        self.pool = nn.MaxPool2d(2, ceil_mode=True) if pools else nn.Identity()
         trunks = self.concepts if kind == "distinct" else 1
         heads = 1 if kind == "shared" else self.concepts
         self.trunks = nn.ModuleList(layers.trunk() for _ in range(trunks))
@@ -37,7 +39,7 @@ class ConceptEncoder(nn.Module):
 
     def concept_maps(self, trunks: list[Tensor], images: Tensor) -> list[Tensor]:
         with casting(images, self.in_bfloat16):
-            maps = [head(x) for head, x in zip(self.heads, cycle(trunks))]
+            maps = [self.pool(head(x)) for head, x in zip(self.heads, cycle(trunks))]
         maps = [each.permute(0, 2, 3, 1).to(images.dtype) for each in maps]
         return maps * (self.concepts // len(maps))
 

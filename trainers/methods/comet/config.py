@@ -16,6 +16,9 @@ class ConceptConfig(Config):
     concept_backbone: Literal["shared", "distinct", "multi-head"] = option(
         "multi-head", "one network for all concepts, one each, or one last block each"
     )
+    pool_concepts: Literal["no", "yes"] = option(
+        "no", "the last block pools too, which halves the side of a concept's map", omitted_at="no"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

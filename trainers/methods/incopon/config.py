@@ -49,6 +49,8 @@ class InCoPoNConfig(ConceptConfig, PretrainableConfig):
         if self.is_joint:
             # Its features are learnt at the places that it finds, so marks have no way in.
             object.__setattr__(self, "support_parts", "detected")
+            # It weighs a part's map by the cells of the shared one.
+            object.__setattr__(self, "pool_concepts", "no")
 
     @classmethod
     def is_variant(cls, options: Mapping[str, Value]) -> bool:
@@ -83,7 +85,8 @@ class InCoPoNConfig(ConceptConfig, PretrainableConfig):
         return super().first_stage() if self.is_joint else self.as_stage(CometConfig)
 
     def unread(self) -> set[str]:
-        others = {"detector_ratio", "detector_lr"} if self.is_joint else {"locator_weight"}
+        of_detectors = {"detector_ratio", "detector_lr", "pool_concepts"}
+        others = of_detectors if self.is_joint else {"locator_weight"}
         return super().unread() | others | (set() if self.pretrains else {"pretrain_ratio"})
 
 
