@@ -33,6 +33,7 @@ def refuse_ignored_options(grids: list[Grid], budget: Budget, keep: Filter) -> N
     ]
     for name in sorted({name for grid in grids for name in grid.overrides}):
         _require(name, (cell for cells in selected for cell in cells))
+    budget.require_recipes_read((x.given, x.possible) for grid in grids for x in grid.cells)
     # An option may be for a row that the data, or its method, rules out.
     for grid in (x for x, cells in zip(grids, selected, strict=True) if cells and not x.refused):
         try:

@@ -13,7 +13,7 @@ from orchestrator.manifest import (
 from orchestrator.planning.claims import comparisons_of
 from orchestrator.planning.grid import Grid, GridCell
 from orchestrator.planning.limits import MAX_LISTED_EPISODES
-from orchestrator.planning.published import citation, published_figure
+from orchestrator.planning.published import citation, published_figure, takes_its_recipe
 from orchestrator.planning.quotes import quotes_of
 from trainers.common.digests import digest
 from trainers.config import Config
@@ -67,12 +67,17 @@ def _published(cell: GridCell, measure: str, catalog: Catalog | None) -> str | N
     return published_figure(cell.source, cell.published_row, config, benchmark, measure)
 
 
-def _departures(cell: GridCell, budget: Budget) -> list[str]:
+def _departures(cell: GridCell, grid: Grid, budget: Budget) -> list[str]:
     """From its recipe where that sets the option, and otherwise from the method's paper."""
     config, recipe = cell.configs[0], budget.from_recipe(cell.given)
+    if config.recipe and cell.source and not takes_its_recipe(cell.source, config):
+        return [f"recipe={load_recipe(config.recipe).name}", *config.departures()]
+    if grid.spec.shipped and not cell.space:
+        # What a paper's own table sets for a row, such as an ablation, is the paper's setting.
+        recipe = {k: v for k, v in recipe.items() if k in grid.overrides or k not in cell.given}
     if not recipe:
         return config.departures()
-    as_written = budget.resolve({k: v for k, v in cell.given.items() if k not in recipe}).values()
+    as_written = budget.by_its_recipe(cell.given).values()
     values = config.values()
     changed = [key for key in recipe if spelled(values[key]) != spelled(as_written[key])]
     return [f"{key}={show(values[key])}" for key in changed if config.reads(key)] + [
@@ -128,7 +133,7 @@ def cells_of(
             cell.column if spec.measure == "accuracy" else f"{cell.column}: {measure}",
             first.values(),
             _published(cell, measure, catalog),
-            _departures(cell, budget),
+            _departures(cell, grid, budget),
             [evaluation_id(cell, chosen[x]) if x in chosen else None for x in cell.configs],
             measure,
             first.transductive,

@@ -25,6 +25,16 @@ def _figures() -> dict[tuple[str, ...], str]:
     return figures
 
 
+@cache
+def _papers() -> dict[str, dict[str, str]]:
+    return {row["paper"]: row for row in _rows("papers.csv")}
+
+
+def takes_its_recipe(source: tuple[str, str], config: Config) -> bool:
+    """Whether it trains by a recipe that stands for that source's own."""
+    return config.recipe in _papers()[source[0]]["recipes"].split()
+
+
 def published_tables() -> set[tuple[str, ...]]:
     return {key[:2] for key in _figures()}
 
@@ -40,7 +50,7 @@ def published_figure(
         return None
     tested = config.tested_ways, config.tested_shots
     # A source's own recipe may train on other episodes than it is tested on.
-    trained_alike = config.recipe or tested == (config.ways, config.shots)
+    trained_alike = takes_its_recipe(source, config) or tested == (config.ways, config.shots)
     if not (config.classifies or (config.tested_ways == PUBLISHED_WAYS and trained_alike)):
         return None
     shots = "" if config.classifies else str(config.tested_shots)
@@ -52,5 +62,5 @@ def citation(source: tuple[str, str] | None) -> str | None:
     if not source:
         return None
     paper, table = source
-    cited = {row["paper"]: row["citation"] for row in _rows("papers.csv")}[paper]
+    cited = _papers()[paper]["citation"]
     return f"{cited}, Table {table}" if table.isdigit() else f"{cited}, {table}"

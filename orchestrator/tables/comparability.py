@@ -7,8 +7,8 @@ from trainers.methods import config_class
 from trainers.options import Option, options_of
 
 PAPER_BUDGET = "paper"
-# Overrides that leave a run as comparable with the paper as it was.
-NEUTRAL_OVERRIDES = {"device", "precision", "seed", "score_explanations", "recipe"}
+# Overrides that leave a run as comparable with the paper as it was. A wrong recipe is a departure.
+NEUTRAL_OVERRIDES = {"device", "precision", "kernels", "seed", "score_explanations", "recipe"}
 AS_PUBLISHED = "The data is that of the published figures, and the budget is the full one."
 
 
@@ -33,12 +33,15 @@ def _obstacles(table: TableManifest, cells: list[Cell], data: list[DataSummary])
     full = " or ".join(dict.fromkeys(f"{x.shortened_from:,}" for x in cells if x.shortened_from))
     overridden = table.overrides.keys() - NEUTRAL_OVERRIDES - _departing_by_default(cells)
     others = [each for each in data if each.asked_as]
+    departed = {each.partition("=")[0] for cell in cells for each in cell.departures}
     found = {
         "the data is not the full benchmark": not all(each.is_the_benchmark for each in data),
         f"the data is {listed([x.title for x in others])}": others
         and not any(cell.published for cell in cells),
+        "the split of the images is ours": any(x.classifies and x.published for x in cells),
         f"the {table.budget} budget trains for less": table.budget != PAPER_BUDGET,
         f"training is shortened from {full} episodes": full,
+        "the recipe is not the published one": "recipe" in departed,
         "options are overridden": overridden,
         "the sweep file is not a shipped one": table.own_options is not None,
         "times depend on the hardware and the code": table.cells[0].measure in TIMES,

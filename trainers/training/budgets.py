@@ -1,6 +1,8 @@
 """Budgets: how long trials train, and so what their figures are good for."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,10 +15,10 @@ from trainers.config.encoder import ALL_BLOCKS, require_blocks
 from trainers.config.episodes import tested
 from trainers.data.datasets import dataset_kind
 from trainers.device.survey import survey
-from trainers.errors import unknown
-from trainers.methods import config_class, make_config
+from trainers.errors import Inapplicable, Refusal, unknown
+from trainers.methods import config_class, make_config, require_read
 from trainers.options import AUTO, Value, options_of, show
-from trainers.recipes import load_recipe
+from trainers.recipes import load_recipe, shipped_recipes
 from trainers.training.encoder_facts import block_count, encoder_facts
 
 LENGTHS = {"train_episodes", "train_epochs"}
@@ -57,6 +59,30 @@ class Budget:
         # A case may ask for what the recipe itself sets, such as the backbone.
         values = values | recipe.options_for(values, at_full_length) | dict(given)
         return recipe.options_for(values | tested(values), at_full_length)
+
+    def by_its_recipe(self, given: Mapping[str, Value]) -> Config:
+        """As `resolve`, with the recipe's options in place of those that `given` overrides."""
+        recipe = self.from_recipe(given)
+        return self.resolve({key: given[key] for key in given if key not in recipe})
+
+    def require_recipes_read(self, uses: Iterable[tuple[dict[str, str], list[Config]]]) -> None:
+        """Refuses an option of a user's recipe that every config which it reaches would ignore.
+
+        A use is the options that were given, and the configs that were made of them.
+        """
+        reached: dict[tuple[str, str], list[Config]] = defaultdict(list)
+        for given, configs in uses:
+            if (name := show(given.get("recipe"))) not in (AUTO, *shipped_recipes()):
+                # Overriding its optimiser is no fault of the recipe's momentum.
+                with suppress(Inapplicable):
+                    configs = [*configs, self.by_its_recipe(given)]
+                for key in self.from_recipe(given):
+                    reached[name, key] += configs
+        for (name, key), readers in reached.items():
+            try:
+                require_read(key, readers)
+            except Refusal as refusal:
+                raise Refusal(f"{name}: {refusal}") from refusal
 
     def resolve(self, given: Mapping[str, Value]) -> Config:
         """In turn: defaults, the data's image size, this budget, an encoder's own way, a recipe,

@@ -67,6 +67,7 @@ def train_trial(
     config = chosen.resolve(given)
     for name in given:
         require_read(name, [config])
+    chosen.require_recipes_read([(given, [config])])
     if not debug:
         require_writable(Path(out), "Choose another with --out.")
         require_locks(Path(out), "Choose another with --out.")

@@ -18,6 +18,7 @@ from trainers.errors import Refusal
 from trainers.recipes import shipped_recipes
 from trainers.storage.records import EvaluationRecord
 from trainers.training.budgets import load_budget
+from trainers.training.one_trial import train_trial
 
 PAPER = load_budget("paper")
 
@@ -74,12 +75,30 @@ def test_only_the_method_as_published_stands_beside_its_figure(table_of):
     assert table.caption.endswith(f"given the departures: {'; '.join(published_in(table))}.")
 
 
-@pytest.mark.parametrize("sweep", ["fewxat-table1", "fewxat-table3", "incopon-table3"])
+@pytest.mark.parametrize(
+    "sweep", ["fewxat-table1", "fewxat-table2", "fewxat-table3", "incopon-table3"]
+)
 def test_one_recipe_runs_any_table_as_published(table_of, sweep):
     table = table_of(sweep, ["shots=5"], ["recipe=as-published"])
     assert all(x.published or "Centre" in x.row for x in table.figures)
     assert "Reproductions: " in table.caption
     assert not any(word in table.caption for word in ("Departures", "variant", "Comparable"))
+
+
+def test_another_recipe_than_the_sources_reproduces_nothing(table_of, tmp_path):
+    only = ["dataset=mini_imagenet", "shots=5", "backbone=conv4", "method=protonet"]
+    (short := tmp_path / "short.yaml").write_text("source: us\noptions: {train_episodes: 10}")
+    for recipe, name in (("chen", "chen"), (short, "short.yaml"), ("frn-cub", "frn-cub")):
+        table = table_of("fewxat-table1", only, [f"recipe={recipe}"])
+        assert f"Departures from the paper: recipe={name}" in table.caption
+        assert table.caption.endswith("figures: the recipe is not the published one.")
+    # It trains on 20 ways, which only its own source's figures allow.
+    assert not published_in(table)
+
+
+def test_a_split_of_our_own_reproduces_nothing(table_of):
+    caption = table_of("fewxat-table5", overrides=["recipe=as-published"]).caption
+    assert caption.endswith("figures: the split of the images is ours.")
 
 
 def test_an_override_for_our_variant_leaves_out_the_published_row(table_of):
@@ -110,6 +129,7 @@ def test_reproduce_sets_every_figure_beside_its_own_with_the_gap(table_of):
     table = table_of("reproduce")
     assert len(table.figures) == 36
     assert all(each.published for each in table.figures)
+    assert "Not comparable" not in table.caption
     (line,) = (x for x in grid_of(table) if x[0] == "FRN, Conv-4, cropped CUB")
     assert line[2:4] + line[5:] == ["73.48", "+1.5", "88.43", "-13.4"]
     assert to_frame(table)["gap"][0] == pytest.approx(75 - 47.05)
@@ -119,6 +139,7 @@ def test_reproduce_sets_every_figure_beside_its_own_with_the_gap(table_of):
 def test_a_shortened_or_altered_recipe_is_no_reproduction(table_of):
     only = ["method=frn", "backbone=conv4"]
     assert "Reproductions: FRN" in table_of("reproduce", only).caption
+    assert "Reproductions: FRN" in table_of("reproduce", only, ["kernels=fused"]).caption
     # 800 passes over this copy's 5,894 base images, in episodes of 20 x 20.
     shortened = table_of("reproduce", only, ["train_episodes=500"]).caption
     assert "(500 training episodes" in shortened
@@ -225,6 +246,31 @@ def test_an_option_that_no_selected_trial_reads_is_refused(table_of, tmp_path, t
 def test_an_option_that_has_a_use_is_not(table_of, tmp_path, text, flags):
     (tmp_path / "mine.yaml").write_text(text)
     assert table_of(tmp_path / "mine.yaml", **flags).figures[0].accuracy == 75
+
+
+@pytest.mark.parametrize("option", ["epochs: 200", "momentum: 0.5"])
+def test_so_is_one_in_a_users_recipe(table_of, tmp_path, option):
+    (recipe := tmp_path / "lab.yaml").write_text(f"source: us\noptions: {{{option}}}")
+    (tmp_path / "mine.yaml").write_text("options: {recipe: lab.yaml}")
+    message = f"lab.yaml: no selected trial reads {option.partition(':')[0]} "
+    with pytest.raises(Refusal, match=message):
+        table_of(tmp_path / "mine.yaml")
+    with pytest.raises(Refusal, match=message):
+        train_trial({"recipe": str(recipe)}, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "sweep", "overrides"),
+    [
+        ("beta: 1", "", []),
+        ("momentum: 0.5", "rows: {optimizer: [adam, sgd]}", []),
+        ("momentum: 0.5, optimizer: sgd", "", ["optimizer=adam"]),
+    ],
+)
+def test_a_recipe_may_serve_other_trials_too(table_of, tmp_path, options, sweep, overrides):
+    (tmp_path / "lab.yaml").write_text(f"source: us\noptions: {{{options}}}")
+    (tmp_path / "mine.yaml").write_text(f"options: {{recipe: lab.yaml}}\n{sweep}")
+    assert table_of(tmp_path / "mine.yaml", overrides=overrides).figures[0].accuracy == 75
 
 
 def test_a_table_that_is_run_in_parts_keeps_what_each_part_found_of_its_data(monkeypatch):
