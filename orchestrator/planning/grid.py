@@ -14,7 +14,7 @@ from trainers.config.episodes import TESTED
 from trainers.data.datasets import DATA_OPTIONS, dataset_kind
 from trainers.errors import Inapplicable, Refusal
 from trainers.methods import check_option_names, option_names
-from trainers.options import AUTO
+from trainers.options import AUTO, show
 from trainers.training.budgets import Budget
 
 SCORED = "score_explanations"
@@ -161,6 +161,17 @@ def _undoing(budget: Budget, given: dict[str, str], overrides: dict[str, str]) -
     )
 
 
+def _for_the_chooser(
+    budget: Budget, given: dict[str, str], overrides: dict[str, str]
+) -> dict[str, str]:
+    """An override of a method's own option also reaches the rows whose patches it chooses."""
+    if "patches" not in given:
+        return {}
+    config = budget.resolve(given)
+    changed = config.passing_on(overrides)
+    return {} if changed == config else {"patch_options": show(changed.patch_options)}
+
+
 def _open_ranges(
     ranges: Mapping[str, Range], line: Line, given: dict[str, str], fixed: set[str], budget: Budget
 ) -> dict[str, Range]:
@@ -224,6 +235,7 @@ def resolve_grid(
             fixed = {*forced, *columns[column].options}
             ranges = {} if line.trials == 0 else _open_ranges(ranges, line, given, fixed, budget)
             try:
+                given |= _for_the_chooser(budget, given, overrides)
                 config, reached = budget.resolve(given), reach(budget, given, ranges)
                 if undone and config.is_unpublished(config.values()):
                     raise Inapplicable(f"With {undone}, it is no longer the published method.")

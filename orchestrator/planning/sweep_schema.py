@@ -62,7 +62,11 @@ def _cite_key(text: str) -> str:
 
 
 def _joined(key: str, content: object) -> object:
-    """An option such as milestones has one value, which may be written as a list."""
+    """An option such as milestones has one value, which may be written as a list or as pairs."""
+    if isinstance(content, dict) and takes_list(key):
+        pairs = {name: _joined(name, value) for name, value in content.items()}
+        if all(isinstance(value, str) for value in pairs.values()):
+            return " ".join(f"{name}={value}" for name, value in pairs.items())
     texts = isinstance(content, list) and all(isinstance(each, str) for each in content)
     return ",".join(cast(list[str], content)) if texts and takes_list(key) else content
 

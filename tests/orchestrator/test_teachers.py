@@ -2,7 +2,10 @@
 
 import re
 
+from orchestrator.planning.grid import resolve_grids
+from orchestrator.planning.sweep_file import load_sweep
 from tests.helpers import report, runs_in, sweep, tiny_flags
+from trainers.training.budgets import load_budget
 
 TABLE = """
 options: {dataset: synthetic, method: simpleshot}
@@ -11,6 +14,25 @@ rows:
   - {label: FewXAT, options: {method: fewxat}}
   - {label: taught, options: {patches: fewxat, teacher: yes, patch_options: [alpha=2, gamma=1]}}
 """
+
+
+def first_configs(name, **overrides):
+    (grid,) = resolve_grids(load_sweep(str(name)), load_budget("quick"), overrides, 1)
+    return {cell.row: cell.configs[0] for cell in grid.cells}
+
+
+def test_an_override_of_the_agent_reaches_every_row_that_has_one():
+    rows = first_configs("cost-of-explaining", agent="dense", retrain_ratio="2")
+    agents = {rows[row].every_stage[0] for row in rows if row.endswith("our patches")}
+    assert [each.agent for each in agents] == ["dense"]
+    assert rows["Meta-Baseline, centre patches"].patch_options is None
+
+
+def test_patch_options_may_be_written_as_a_mapping(tmp_path):
+    mapping = "{alpha: 1, schedule: steps, milestones: [0.3, 0.6]}"
+    (tmp_path / "table.yaml").write_text(TABLE.replace("[alpha=2, gamma=1]", mapping))
+    chooser = first_configs(tmp_path / "table.yaml")["taught"].chooser
+    assert (chooser.alpha, chooser.milestones) == (1, "0.3,0.6")
 
 
 def test_shared_stages_train_once_and_are_redone_and_exported_together(tmp_path, shared_ray):

@@ -16,6 +16,7 @@ from trainers.config.patches import (
     chooser_of,
     moves_the_patches,
     on_the_same_patches,
+    passed_on,
     patch_side,
 )
 from trainers.config.plugin_facts import PluginFacts, plugin_facts
@@ -89,13 +90,17 @@ class Config(
     @classmethod
     def is_unpublished(cls, options: Mapping[str, Value]) -> bool:
         """Whether stored options make it another method than its paper's, in any way."""
-        added = any(options.get(name, PLAIN[name]) != PLAIN[name] for name in PLAIN)
+        added = any(options.get(x, PLAIN[x]) != PLAIN[x] for x in ("patches", "teacher"))
         return added or cls.is_variant(options)
 
     @property
     def chooser(self) -> "Config | None":
         """The method that places the classifier's patches."""
         return chooser_of(self, options_of(Config)) if self.on_patches else None
+
+    def passing_on(self, options: Mapping[str, str]) -> Self:
+        """Its chooser takes those of `options` that are that method's own."""
+        return passed_on(self, options, options_of(Config)) if self.on_patches else self
 
     def choosing_stage(self) -> "Config | None":
         """For a method that places patches: the stage that learns where, if any does."""

@@ -4,7 +4,7 @@ The *chooser* is the method that `patches` names. Only its way of placing patche
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -60,7 +60,8 @@ class PatchOptions(Declarations):
 
     @property
     def given_to_the_chooser(self) -> dict[str, str]:
-        return split_pairs(BETWEEN_PAIRS.split(self.patch_options) if self.patch_options else [])
+        pairs = BETWEEN_PAIRS.split((self.patch_options or "").strip(", "))
+        return split_pairs(filter(None, pairs))
 
     def unread(self) -> set[str]:
         unread = set() if self.on_patches else {"patch_options"}
@@ -94,12 +95,28 @@ def chooser_of(classifier: PatchOptions, shared: Collection[str]) -> Any:
     return chooser(**_usual(chooser, classifier, shared) | own).for_training()
 
 
+def _with_pairs(classifier: Any, own: Mapping[str, str]) -> Any:
+    pairs = " ".join(f"{name}={own[name]}" for name in own)
+    return replace(classifier, patch_options=pairs or None)
+
+
+def passed_on(classifier: Any, options: Mapping[str, str], shared: Collection[str]) -> Any:
+    """With those of `options` that are its chooser's own, and that bear on where it cuts."""
+    chooser, given = registry.config_of(classifier.patches), classifier.given_to_the_chooser
+    own = {
+        name: options[name] for name in sorted(_may_differ(chooser) & options.keys() - {*shared})
+    }
+    tried = chooser_of(_with_pairs(classifier, given | own), shared)
+    own = {name: own[name] for name in own if moves_the_patches(tried, name, shared)}
+    return _with_pairs(classifier, given | own) if own else classifier
+
+
 def on_the_same_patches(stage: Any, chooser: Any, shared: Collection[str]) -> Any:
     """An earlier stage of the classifier, whose own ways or length must not reach the chooser."""
     usual = _usual(type(chooser), stage, shared)
     own = (x for x in sorted(_may_differ(type(chooser))) if getattr(chooser, x) != usual[x])
-    pairs = " ".join(f"{name}={show(getattr(chooser, name))}" for name in own)
-    return replace(stage, patches=chooser.method, patch_options=pairs or None)
+    pairs = {name: show(getattr(chooser, name)) for name in own}
+    return _with_pairs(replace(stage, patches=chooser.method, patch_options=None), pairs)
 
 
 def moves_the_patches(chooser: Any, name: str, shared: Collection[str]) -> bool:

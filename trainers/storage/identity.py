@@ -44,7 +44,9 @@ def _identifying(config: Config, role: Role) -> dict[str, Value]:
 def _choosing(chooser: Config) -> object:
     """In place of patch_options, which has many spellings. A stage's options are in its own id."""
     own = {} if chooser.choosing_stage() else _identifying(chooser, Role.TRAINING)
-    return [chooser.revision, {x: own[x] for x in own if x not in options_of(Config)}]
+    # The classifier's id has these, unless they are for the chooser alone to read.
+    shared = options_of(Config).keys() - Config.unread(chooser)
+    return [chooser.revision, {x: own[x] for x in own if x not in shared}]
 
 
 @dataclass(frozen=True)

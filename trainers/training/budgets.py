@@ -107,6 +107,9 @@ class Budget:
                 preset |= case["options"]
         known = options_of(config_class(show(draft["method"])))
         config = make_config({key: preset[key] for key in preset if key in known} | dict(given))
+        if config.on_patches:
+            recipe = self.from_recipe(given | {"method": config.patches})
+            config = config.passing_on(recipe | config.given_to_the_chooser)
         config.check_plugins()
         config.check_patch_options()
         return config

@@ -204,11 +204,36 @@ def test_patch_options_reach_the_chooser_alone():
     assert (pretraining.steps, pretraining.shots, last.schedule) == (4, 1, "constant")
 
 
+@pytest.mark.parametrize("classifier", ["protonet", "meta_baseline"])
+def test_a_recipe_gives_a_pair_the_agent_that_it_gives_the_method(classifier):
+    def agent(**options):
+        return resolved(recipe="as-published", **options).every_stage[0]
+
+    pair = {"method": classifier, "patches": "fewxat"}
+    assert agent(**pair) == agent(method="fewxat")
+    assert agent(**pair).agent == "paper"
+    assert agent(**pair, patch_options="alpha=1") == agent(method="fewxat", alpha=1)
+
+
+def test_only_patches_or_a_teacher_make_a_variant():
+    def is_variant(**options):
+        return (config := tiny("protonet", **options)).is_unpublished(config.values())
+
+    assert is_variant(patches="fewxat") and is_variant(teacher="yes")
+    assert not is_variant(patch_options="agent=dense")
+
+
+def test_an_untrained_agents_width_is_in_the_id_on_a_pretrained_encoder():
+    pair = {"backbone": f"timm:{RESNET}", "patches": "fewxat", "patch_options": "reward=none"}
+    assert ids("protonet", width=8, **pair) != ids("protonet", width=16, **pair)
+
+
 def test_an_id_follows_what_patch_options_mean_and_not_their_spelling():
     def of(patches, own):
         return ids("meta_baseline", patches=patches, patch_options=own)
 
     assert of("fewxat", "alpha=1 beta=0") == of("fewxat", "beta=0.0,alpha=1e0")
+    assert of("fewxat", "alpha=1,") == of("fewxat", "alpha=1")
     assert of("fewxat", "alpha=2") == of("fewxat", None)
     assert of("centre_patches", "spread=1") == of("centre_patches", None)
     cases = [("fewxat", x) for x in (None, "alpha=1", "reward=none", "reward=none step_size=1")]
