@@ -22,11 +22,16 @@ rows:
   - label: InCoPoN as published
     published_as: InCoPoN
     options: {method: incopon, recipe: as-published}
+  - label: InCoPoN, tuned detectors
+    options: {method: incopon, recipe: as-published, pool_concepts: "yes", detector_lr: 0.01}
   - {label: "InCoPoN, joint locator", options: {method: incopon, locator: joint, locator_weight: 10}}
 columns:
   shots: [5]
 claims:
   - {says: InCoPoN outperforms ProtoNet at 5 shots, row: InCoPoN as published, against: ProtoNet}
+  - says: InCoPoN outperforms ProtoNet once its detectors are tuned
+    row: InCoPoN, tuned detectors
+    against: ProtoNet
   - says: The joint locator beats ProtoNet and the detectors (not a claim of the paper)
     row: InCoPoN, joint locator
     against: [ProtoNet, InCoPoN as published]
