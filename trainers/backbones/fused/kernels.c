@@ -328,19 +328,19 @@ void first_block_backward(Shape s, Shape pooled, const float *images, const floa
     }
 }
 
-/* A window's row, and as many floats after it as fill the widest register. */
-typedef float line __attribute__((vector_size(64), aligned(4), may_alias));
-
 /* Adds to [rows, 3, 9, 16]: the products of the windows' lines in each row with those 0 to 2 rows
    below. It reads up to three rows past the last image, into sums that mean nothing. */
 void line_products(Shape s, const float *images, double *out) {
     long row = s.columns * COLOURS;
-    EACH(y, s.images * s.rows) {
-        line sums[TAPS] = {0};
-        EACH(x, s.columns - 2) {
-            const float *at = images + y * row + x * COLOURS;
-            UNROLLED(i, TAPS) sums[i] += at[i % 9] * *(const line *)(at + i / 9 * row);
-        }
-        UNROLLED(i, TAPS) UNROLLED(j, 9) out[(y % s.rows * TAPS + i) * 16 + j] += sums[i][j];
-    }
+    EACH(y, s.images * s.rows)
+        EACH(below, 3)
+            for (int first = 0; first < 9; first += LANES) {
+                floats sums[9] = {0}; /* Few enough to stay in any processor's registers. */
+                EACH(x, s.columns - 2) {
+                    const float *at = images + y * row + x * COLOURS;
+                    UNROLLED(i, 9) sums[i] += at[i] * AT(at + below * row + first);
+                }
+                double *to = out + (y % s.rows * 3 + below) * 9 * 16 + first;
+                UNROLLED(i, 9) UNROLLED(j, LANES) to[i * 16 + j] += sums[i][j];
+            }
 }
