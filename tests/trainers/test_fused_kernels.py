@@ -67,11 +67,12 @@ def test_an_encoder_agrees(strips, kind, sides, called):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are x86's")
-@pytest.mark.parametrize("without", ["-mno-avx512f", "-mno-avx"])
-def test_narrower_registers_agree(without, monkeypatch):
-    monkeypatch.setattr(library, "FLAGS", [*library.FLAGS, without])
-    narrow = library.compiled.__wrapped__()
-    monkeypatch.setattr(library, "compiled", lambda: narrow)
+# The macro alone gives the widest vectors on any processor, which takes them in pieces.
+@pytest.mark.parametrize("flag", ["-D__AVX512F__", "-mno-avx512f", "-mno-avx"])
+def test_every_width_of_register_agrees(flag, monkeypatch):
+    monkeypatch.setattr(library, "FLAGS", [*library.FLAGS, flag])
+    kernels = library.compiled.__wrapped__()
+    monkeypatch.setattr(library, "compiled", lambda: kernels)
     torch.manual_seed(0)
     assert_agree(Conv4(64, 84, False, fused=True).encoder(), torch.randn(3, 3, 24, 26))
 
