@@ -2,7 +2,7 @@ version: 1
 title: FewXAT as published, with its paper's controls, on all of miniImageNet
 published: {paper: fewxat, table: 1}
 note: >-
-  Every stage is shortened alike, to 600 episodes with a cosine schedule, which is under one pass
+  Every stage is shortened alike, to 2,500 episodes with a cosine schedule, which is about 3 passes
   over the base images.
 options:
   dataset: mini_imagenet
@@ -10,8 +10,8 @@ options:
   recipe: as-published
   queries: 5
   test_episodes: 2000
-  train_episodes: 600
-  val_every: 600
+  train_episodes: 2500
+  val_every: 500
   schedule: cosine
 rows:
   - {label: FewXAT as published, published_as: FewXAT, options: {method: fewxat}}
